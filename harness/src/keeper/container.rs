@@ -1,0 +1,123 @@
+//! Starts a keeper as a container that borrows the host's programs.
+
+use std::{
+    collections::BTreeSet,
+    env, fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use rustix::process::{getgid, getuid};
+use testcontainers::{
+    GenericImage, ImageExt,
+    core::{AccessMode, Mount},
+    runners::AsyncRunner,
+};
+
+use super::{SUBCOMMAND, Site, home::Home};
+use crate::{
+    api,
+    fixture::{Architecture, Archive, Fixture, Shape},
+    plan::RuntimeKind,
+    sweep::KEEPER_LABEL,
+    text::short_id,
+};
+
+const IMAGE: &str = "localhost/loadproof/keeper";
+const PROGRAM: &str = "/loadproof";
+const SYSTEM_FOLDERS: [&str; 6] = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives"];
+const PASSED_ON: [&str; 6] = [
+    "DOCKER_HOST",
+    "DOCKER_SOCK",
+    "KIND_EXPERIMENTAL_PROVIDER",
+    "KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER",
+    "K3D_FIX_DNS",
+    "K3D_FIX_MOUNTS",
+];
+
+pub(super) fn name(cluster: &str) -> String {
+    format!("{cluster}-keeper")
+}
+
+pub(super) async fn start(site: &Site<'_>, cluster: &str, home: &Home) -> Result<()> {
+    anyhow::ensure!(cfg!(target_os = "linux"), "this host's programs cannot run in a Linux container");
+    let runtime = &site.plan.runtime;
+    let (uid, gid) = if runtime.rootless { (0, 0) } else { (getuid().as_raw(), getgid().as_raw()) };
+    let socket_group =
+        (!runtime.rootless).then(|| fs::metadata(&runtime.socket)).transpose()?.map(|socket| socket.gid().to_string());
+    fs::write(home.path("passwd"), format!("keeper:x:{uid}:{gid}::{}:/bin/sh\n", home.0.display()))?;
+
+    let mut request = GenericImage::new(IMAGE, &ensure_image(site, home).await?)
+        .with_entrypoint(PROGRAM)
+        .with_cmd([SUBCOMMAND.to_owned(), text(&home.0)])
+        .with_container_name(name(cluster))
+        .with_label(KEEPER_LABEL, cluster)
+        .with_user(format!("{uid}:{gid}"))
+        .with_security_opt("label=disable")
+        .with_env_var("HOME", text(&home.0))
+        .with_env_var("TMPDIR", text(&home.0))
+        .with_env_var("PATH", site.plan.search_path())
+        .with_mount(read_only(site.program, Path::new(PROGRAM)))
+        .with_mount(read_only(&home.path("passwd"), Path::new("/etc/passwd")))
+        .with_host_config_modifier(move |host| {
+            host.network_mode = Some("host".to_owned());
+            host.publish_all_ports = Some(false);
+            host.auto_remove = Some(true);
+            host.group_add = socket_group.clone().map(|group| vec![group]);
+        });
+    // The folder above its home, so that it can remove its home too.
+    for path in [home.0.parent().context("no folder above the keeper's")?, &runtime.socket] {
+        request = request.with_mount(Mount::bind_mount(text(path), text(path)));
+    }
+    for path in borrowed(site) {
+        request = request.with_mount(read_only(&path, &path));
+    }
+    for name in PASSED_ON {
+        if let Some(value) = runtime.env.get(name).cloned().unwrap_or_else(|| env::var(name).ok()) {
+            request = request.with_env_var(name, value);
+        }
+    }
+    if runtime.kind == RuntimeKind::Podman {
+        // This makes podman a remote client: no engine ever runs in a container.
+        request = request.with_env_var("CONTAINER_HOST", format!("unix://{}", runtime.socket.display()));
+    }
+    // Dropping the handle would remove the keeper by force and orphan its cluster. It removes itself when it is done.
+    std::mem::forget(request.start().await?);
+    Ok(())
+}
+
+/// The image holds nothing that a keeper uses: a runtime just cannot start a container without one.
+async fn ensure_image(site: &Site<'_>, home: &Home) -> Result<String> {
+    let fixture = Fixture::new("keeper", Shape::OneLayer, Architecture::HOST);
+    let tag = short_id(fixture.id()).to_owned();
+    let image = fixture.named(format!("{IMAGE}:{tag}"));
+    if api::runtime(&site.plan.runtime)?.inspect_image(&image.name).await.is_err() {
+        let archive = home.path("keeper.tar");
+        Archive::docker(&[image]).write(&archive)?;
+        site.plan.runtime.cli().args(["load", "-i"]).arg(&archive).output().await?;
+    }
+    Ok(tag)
+}
+
+fn borrowed(site: &Site<'_>) -> Vec<PathBuf> {
+    let programs = [&site.plan.provider.program, &site.plan.runtime.program];
+    let programs =
+        programs.into_iter().flat_map(|program| [Some(program.clone()), program.canonicalize().ok()]).flatten();
+    let folders: BTreeSet<PathBuf> = programs
+        .filter_map(|program| Some(program.parent()?.to_owned()))
+        .chain(SYSTEM_FOLDERS.map(PathBuf::from))
+        .chain([site.cache.root().to_owned()])
+        .filter(|folder| folder.exists() && folder.parent().is_some())
+        .collect();
+    let is_outermost = |folder: &&PathBuf| !folders.iter().any(|other| other != *folder && folder.starts_with(other));
+    folders.iter().filter(is_outermost).cloned().collect()
+}
+
+fn read_only(source: &Path, target: &Path) -> Mount {
+    Mount::bind_mount(text(source), text(target)).with_access_mode(AccessMode::ReadOnly)
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}

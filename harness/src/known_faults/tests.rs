@@ -1,0 +1,142 @@
+use rstest::rstest;
+
+use super::*;
+use crate::{
+    exit::Exit,
+    finding::{Finding, FindingId},
+    report::{LoadReport, samples},
+};
+
+const ENTRY: &str = r#"[[fault]]
+id = "kind#3306"
+summary = "two images become one"
+checks = ["merge/batch"]
+findings = ["merged"]
+"#;
+
+fn parse(text: &str) -> Result<KnownFaults> {
+    KnownFaults::parse(text, "faults.toml", &["merge/batch".into(), "merge/one-by-one".into()])
+}
+
+fn cell() -> CellReport {
+    CellReport {
+        provider_version: "0.34.0-alpha.3+1f2e".into(),
+        containerd_version: "1.7.24~ds1".into(),
+        node_image: "docker.io/kindest/node:v1.26.3@sha256:61b92f38".into(),
+        ..samples::minimal().cells.remove(0)
+    }
+}
+
+fn applied(list: &KnownFaults, verdict: Verdict, findings: &[FindingId]) -> CheckReport {
+    let mut check = CheckReport::new("merge", "batch", verdict);
+    check.findings = findings.iter().map(|id| Finding::new(*id, "wrong")).collect();
+    list.apply(&cell(), &mut check);
+    check
+}
+
+#[rstest]
+#[case("", true)]
+#[case("provider = 'kind'\nruntime = 'podman'\nnodes = 'lab'", true)]
+#[case("provider = 'k3d'", false)]
+#[case("runtime = 'docker'", false)]
+#[case("nodes = 'upstream'", false)]
+#[case("image-store = 'containerd'", false)]
+#[case("versions = '>=0.34.0'", true)]
+#[case("versions = '<0.34.0'", false)]
+#[case("containerd = '<2'", true)]
+#[case("containerd = '>=2'", false)]
+#[case("node-image = 'kindest/node:v1.26'", true)]
+#[case("node-image = 'kindest/node:v1.27'", false)]
+#[case("node-image = 'sha256:61b92f38'", true)]
+#[case("node-image = 'sha256:b7d12ed6'", false)]
+#[case("loader = './load.sh'", false)]
+fn an_entry_holds_only_where_it_says(#[case] conditions: &str, #[case] holds: bool) {
+    let list = parse(&format!("{ENTRY}{conditions}")).unwrap();
+    assert_eq!(list.expected(&cell(), "merge/batch").len(), usize::from(holds));
+    assert!(list.expected(&cell(), "merge/one-by-one").is_empty());
+}
+
+#[test]
+fn a_users_loader_is_not_excused_by_the_providers_fault() {
+    let cell = CellReport { loader: Some("./load.sh".into()), ..cell() };
+    assert!(parse(ENTRY).unwrap().expected(&cell, "merge/batch").is_empty());
+    assert_eq!(parse(&format!("{ENTRY}loader = './load.sh'")).unwrap().expected(&cell, "merge/batch").len(), 1);
+}
+
+#[rstest]
+#[case(Verdict::Fail, &[FindingId::Merged, FindingId::Merged], true)]
+#[case(Verdict::Fail, &[FindingId::Merged, FindingId::Missing], false)]
+#[case(Verdict::Fail, &[FindingId::Missing], false)]
+#[case(Verdict::Fail, &[], false)]
+#[case(Verdict::Error, &[FindingId::Merged], false)]
+fn only_the_exact_findings_are_known(#[case] verdict: Verdict, #[case] findings: &[FindingId], #[case] known: bool) {
+    let check = applied(&parse(ENTRY).unwrap(), verdict, findings);
+    assert_eq!((check.known_fault.is_some(), check.fixed_fault), (known, None));
+}
+
+#[test]
+fn a_pass_is_a_fix_unless_the_fault_is_a_race() {
+    assert_eq!(applied(&parse(ENTRY).unwrap(), Verdict::Pass, &[]).fixed_fault.as_deref(), Some("kind#3306"));
+    let race = parse(&format!("{ENTRY}intermittent = true")).unwrap();
+    assert_eq!(applied(&race, Verdict::Pass, &[]).fixed_fault, None);
+}
+
+#[rstest]
+#[case(&[FindingId::Missing], true)]
+#[case(&[FindingId::Missing, FindingId::Merged], true)]
+#[case(&[FindingId::Missing, FindingId::Stale], false)]
+#[case(&[], false)]
+fn a_race_may_show_any_part_of_its_findings_and_no_other(#[case] findings: &[FindingId], #[case] known: bool) {
+    let race = parse(&(ENTRY.replace("\"merged\"", "'merged', 'missing'") + "intermittent = true")).unwrap();
+    assert_eq!(applied(&race, Verdict::Fail, findings).known_fault.is_some(), known);
+}
+
+#[rstest]
+#[case("content digest sha256:0 not found", true)]
+#[case("no space left on device", false)]
+fn a_loader_that_fails_in_other_words_is_not_excused(#[case] output: &str, #[case] known: bool) {
+    let list = parse(&format!("{ENTRY}loader-says = 'content digest'")).unwrap();
+    let mut check = applied(&list, Verdict::Fail, &[FindingId::Merged]);
+    check.loads.push(LoadReport { command: "load".into(), status: Some(1), output: output.into() });
+    list.apply(&cell(), &mut check);
+    assert_eq!(check.known_fault.is_some(), known);
+}
+
+#[rstest]
+#[case("2027-03-01")]
+#[case("'2027-03-01'")]
+fn a_later_list_sets_the_expiry(#[case] date: &str) {
+    let mut list = parse(ENTRY).unwrap();
+    list.extend(parse(&format!("{ENTRY}expires = {date}")).unwrap());
+    let details = applied(&list, Verdict::Fail, &[FindingId::Merged]).known_fault_details.unwrap();
+    assert_eq!(details.expires.as_deref(), Some("2027-03-01"));
+}
+
+#[rstest]
+#[case(ENTRY.replace("checks", "cheks"), "faults.toml:4: unknown key `cheks`; did you mean `checks`?")]
+#[case(ENTRY.replace("[[fault]]", "[[faults]]"), "faults.toml:1: unknown key `faults`; did you mean `fault`?")]
+#[case(ENTRY.replace("merge/", "marge/"), "faults.toml:4: unknown check `marge/batch`; did you mean `merge/batch`?")]
+#[case(ENTRY.replace("merged", "merge"), "faults.toml:5: unknown value `merge`; did you mean `merged`?")]
+#[case(ENTRY.replace("\"merged\"", ""), "faults.toml:5: `findings` is empty")]
+#[case(ENTRY.replace("merge/batch", "*"), "faults.toml:4: `*` is for a race")]
+#[case(format!("{ENTRY}control = 'merge/batch'"), "faults.toml:6: the control is among `checks`")]
+#[case(format!("{ENTRY}versions = 'old'"), "faults.toml:6: `old` is not a range of versions")]
+#[case(format!("{ENTRY}expires = '01/02/2027'"), "faults.toml:6: `01/02/2027` is not a date")]
+fn a_mistake_names_its_line(#[case] text: String, #[case] start: &str) {
+    let error = parse(&text).unwrap_err();
+    assert!(error.to_string().starts_with(start), "{error}");
+    assert_eq!(Exit::of_error(&error), Exit::BadInput);
+}
+
+#[test]
+fn printed_entries_make_the_new_failures_known() {
+    let mut report = samples::varied();
+    let ids: Vec<String> = report.checks().map(CheckReport::id).collect();
+    let list = KnownFaults::parse(&entries_for_new_failures(&report), "printed", &ids).unwrap();
+    assert_eq!(list.iter().count(), 1);
+
+    let cell = report.cells[0].clone();
+    report.cells[0].checks.iter_mut().filter(|check| check.is_new_failure()).for_each(|check| list.apply(&cell, check));
+    assert!(!report.checks().any(CheckReport::is_new_failure));
+    assert_eq!(entries_for_new_failures(&report), "");
+}

@@ -1,0 +1,280 @@
+//! The words that every format uses for a cell, a check and a run. They are plain text, which each format escapes.
+
+use std::path::Path;
+
+use similar::{ChangeTag, TextDiff};
+
+use super::{CellReport, CheckReport, LoadReport, Report, Verdict};
+use crate::{finding::Finding, plan::ImageStore, text};
+
+/// The lines that only `old` has, after `- `, and those that only `new` has, after `+ `.
+pub fn changed_lines(old: &str, new: &str) -> Vec<String> {
+    let changes = line_changes(old, new).into_iter();
+    let signed = changes.filter(|(tag, _)| *tag != ChangeTag::Equal);
+    signed.map(|(tag, line)| format!("{tag} {line}")).collect()
+}
+
+/// A check's verdict together with what is known about it, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Outcome {
+    Pass,
+    Skip,
+    Fixed,
+    Known,
+    Error,
+    Flaky,
+    Fail,
+}
+
+impl Outcome {
+    pub(super) fn of(check: &CheckReport) -> Self {
+        match check.verdict {
+            _ if check.flaky => Self::Flaky,
+            Verdict::Pass if check.fixed_fault.is_some() => Self::Fixed,
+            Verdict::Pass => Self::Pass,
+            Verdict::Fail if check.known_fault.is_some() => Self::Known,
+            Verdict::Fail => Self::Fail,
+            Verdict::Skip => Self::Skip,
+            Verdict::Error => Self::Error,
+        }
+    }
+
+    /// In capitals if it asks for attention.
+    pub(super) fn label(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Skip => "skip",
+            Self::Fixed => "FIXED",
+            Self::Known => "KNOWN",
+            Self::Error => "ERROR",
+            Self::Flaky => "FLAKY",
+            Self::Fail => "FAIL",
+        }
+    }
+
+    pub(super) fn needs_attention(self) -> bool {
+        self > Self::Skip
+    }
+}
+
+/// "kind 0.33.0 on podman 4.3.1, lab nodes (Kubernetes 1.33.4, containerd 2.3.4)".
+pub(super) fn cell_title(cell: &CellReport) -> String {
+    let label = cell.label.as_ref().map(|label| format!("{label}: ")).unwrap_or_default();
+    let rootless = if cell.rootless { "rootless " } else { "" };
+    let runtime = format!("{rootless}{} {}", cell.runtime, cell.runtime_version);
+    let store = if cell.image_store == Some(ImageStore::Containerd) { " with the containerd image store" } else { "" };
+    let parts = [("Kubernetes", &cell.kubernetes_version), ("containerd", &cell.containerd_version)];
+    let known = parts.iter().filter(|(_, version)| !version.is_empty());
+    let parts = known.map(|(part, version)| format!("{part} {version}")).collect::<Vec<_>>().join(", ");
+    let parts = if parts.is_empty() { parts } else { format!(" ({parts})") };
+    let (provider, version, nodes) = (cell.provider, &cell.provider_version, cell.nodes);
+    format!("{label}{provider} {version} on {}{store}, {nodes} nodes{parts}", runtime.trim_end())
+}
+
+/// What was real in a cell, and what was not.
+pub(super) fn cell_facts(cell: &CellReport) -> Vec<String> {
+    let mut facts: Vec<String> = cell.lab_reasons.iter().map(|reason| format!("lab: {reason}")).collect();
+    facts.extend((!cell.node_image.is_empty()).then(|| format!("node image: {}", cell.node_image)));
+    facts.extend(cell.stand_ins.iter().map(|(part, instead)| format!("stand-in for {part}: {instead}")));
+    facts.extend(cell.loader.iter().map(|loader| format!("loader: {loader}")));
+    if !cell.keeper {
+        facts.push("no keeper: the provider runs on the host; after a killed run, use `loadproof clean`".to_owned());
+    }
+    facts.extend(cell.notes.iter().map(|note| format!("note: {note}")));
+    facts
+}
+
+/// The few words beside a check's name.
+pub(super) fn check_brief(check: &CheckReport) -> String {
+    let ids = check.finding_ids().iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let reason = check.reason.as_deref().and_then(|reason| reason.lines().next()).unwrap_or_default();
+    let brief = match (check.verdict, &check.known_fault) {
+        (Verdict::Fail, Some(fault)) => fault,
+        (Verdict::Pass | Verdict::Fail, _) if !ids.is_empty() => &ids,
+        (Verdict::Pass | Verdict::Fail, _) => &check.summary,
+        (Verdict::Skip, _) => reason,
+        (Verdict::Error, _) => "could not tell",
+    };
+    match (check.provoked, brief) {
+        (true, "") => "provoked".to_owned(),
+        (true, _) => format!("provoked: {brief}"),
+        (false, _) => brief.to_owned(),
+    }
+}
+
+/// All else that there is to say about a check, with paths below `out_dir`.
+pub(super) fn check_details(check: &CheckReport, out_dir: &Path) -> Vec<String> {
+    let mut lines = Vec::new();
+    if check.flaky {
+        let rounds = check.rounds.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        lines.push(format!("flaky: the verdict or the findings varied between rounds ({rounds})"));
+    }
+    let in_brief = usize::from(check.verdict == Verdict::Skip);
+    lines.extend(check.reason.iter().flat_map(|reason| reason.lines().skip(in_brief)).map(str::to_owned));
+    let went_wrong = matches!(check.verdict, Verdict::Fail | Verdict::Error);
+    for group in same_findings(&check.findings) {
+        let Finding { id, message, image, .. } = group[0];
+        let what = if message.is_empty() { image.as_ref().unwrap_or(message) } else { message };
+        lines.push(if what.is_empty() { id.to_string() } else { format!("{id}: {what}") });
+        if went_wrong {
+            lines.extend(evidence_lines(&group));
+        }
+    }
+    if went_wrong {
+        lines.extend(check.loads.iter().flat_map(load_lines));
+    }
+    if let Some(fault) = &check.fixed_fault {
+        lines.push(format!("fixed: the known fault {fault} was expected here and no longer occurs"));
+    }
+    lines.extend(check.notes.iter().map(|note| format!("note: {note}")));
+    if let Some(fault) = &check.known_fault_details {
+        lines.extend((!fault.avoid.is_empty()).then(|| format!("avoid it: {}", fault.avoid.trim())));
+        lines.extend(fault.link.iter().map(|link| format!("upstream: {link}")));
+        lines.extend(fault.expires.iter().map(|date| format!("a gate accepts it until {date}")));
+    }
+    if went_wrong {
+        lines.extend(check.reproducer.iter().map(|path| format!("reproduce: {}", out_dir.join(path).display())));
+        let folder = check.evidence.first().and_then(|path| Path::new(path).parent());
+        lines.extend(folder.map(|folder| format!("node logs: {}", out_dir.join(folder).display())));
+    }
+    lines
+}
+
+/// "1 passed, 1 known fault, 0 new failures, 0 skipped". Provoked checks that pass say nothing about the user's tools.
+pub(super) fn counts(report: &Report) -> String {
+    let number = |outcome| report.checks().filter(|check| Outcome::of(check) == outcome).count();
+    let provoked = report.checks().filter(|check| check.provoked && Outcome::of(check) == Outcome::Pass).count();
+    let mut parts = vec![
+        format!("{} passed", number(Outcome::Pass) + number(Outcome::Fixed) - provoked),
+        text::count(number(Outcome::Known), "known fault"),
+        text::count(number(Outcome::Fail), "new failure"),
+        format!("{} skipped", number(Outcome::Skip)),
+    ];
+    let rare = [
+        (number(Outcome::Flaky), format!("{} flaky", number(Outcome::Flaky))),
+        (number(Outcome::Error), text::count(number(Outcome::Error), "error")),
+        (provoked, format!("{provoked} provoked and diagnosed")),
+    ];
+    parts.extend(rare.into_iter().filter(|(number, _)| *number > 0).map(|(_, words)| words));
+    parts.join(", ")
+}
+
+/// What the run comes to, with the outcome whose colour it takes.
+pub(super) fn conclusion(report: &Report) -> (Outcome, &'static str) {
+    let any = |outcome| report.checks().any(|check| Outcome::of(check) == outcome);
+    if let Some(objections) = &report.objections {
+        if objections.is_empty() { (Outcome::Pass, "The gate is green.") } else { (Outcome::Fail, "The gate is red.") }
+    } else if report.checks().any(|check| check.is_new_failure() && !check.provoked && !check.flaky) {
+        (Outcome::Fail, "Not conformant; something is new.")
+    } else if any(Outcome::Flaky) {
+        (Outcome::Flaky, "Not conformant; results vary.")
+    } else if any(Outcome::Fail) {
+        (Outcome::Fail, "A provoked fault was not diagnosed.")
+    } else if !report.complete {
+        (Outcome::Error, "Could not tell: the run did not come to its end.")
+    } else if any(Outcome::Error) || !report.errors.is_empty() {
+        (Outcome::Error, "Could not tell.")
+    } else if !report.checks().any(CheckReport::tested_the_tools) {
+        (Outcome::Skip, "No check of your tools ran.")
+    } else if any(Outcome::Known) {
+        (Outcome::Known, "Not conformant; nothing new.")
+    } else if any(Outcome::Skip) || report.shard.is_some() || report.cells.iter().any(is_partial) {
+        (Outcome::Pass, "Conformant in all that ran.")
+    } else {
+        (Outcome::Pass, "Conformant.")
+    }
+}
+
+/// What limits the conclusion. The use of the lab comes last.
+pub(super) fn caveats(report: &Report) -> Vec<String> {
+    let fixed = distinct(report.checks().filter_map(|check| check.fixed_fault.as_deref()));
+    let mut lines: Vec<String> =
+        report.objections.iter().flatten().map(|objection| format!("red: {objection}")).collect();
+    lines.extend((!fixed.is_empty()).then(|| format!("No longer occurs: {}.", fixed.join(", "))));
+    lines.extend(report.shard.map(|shard| format!("This is shard {} of {}.", shard.index, shard.count)));
+    lines.extend(report.shuffle.map(|seed| format!("`--shuffle {seed}` repeats this order.")));
+    let left_out: usize = report.cells.iter().map(|cell| cell.left_out).sum();
+    if left_out > 0 {
+        let profile = report.profile.map(|profile| format!("{profile} ")).unwrap_or_default();
+        lines.push(format!(
+            "The {profile}profile left out {}; `--profile full` runs all.",
+            text::count(left_out, "check")
+        ));
+    }
+    lines.extend(report.errors.iter().map(|error| format!("error: {error}")));
+    if report.cells.iter().any(CellReport::used_the_lab) {
+        let reasons = distinct(report.cells.iter().flat_map(|cell| &cell.lab_reasons).map(String::as_str)).join("; ");
+        let why = if reasons.is_empty() { reasons } else { format!(": {}", reasons.trim_end_matches('.')) };
+        let has_lab_nodes = report.cells.iter().any(|cell| cell.nodes == crate::plan::NodeOrigin::Lab);
+        let limit = if has_lab_nodes { " Lab nodes say nothing about kindest/node or rancher/k3s." } else { "" };
+        lines.push(format!("The lab was used{why}.{limit}"));
+    }
+    lines
+}
+
+/// Each check of the report once, with its result in each cell. A scenario's checks stay together.
+pub(super) fn matrix(report: &Report) -> Vec<(&CheckReport, Vec<Option<&CheckReport>>)> {
+    let mut rows: Vec<(&CheckReport, Vec<Option<&CheckReport>>)> = Vec::new();
+    for (column, cell) in report.cells.iter().enumerate() {
+        for check in &cell.checks {
+            let is_same = |first: &CheckReport| first.scenario == check.scenario && first.check == check.check;
+            let row = rows.iter().position(|(first, _)| is_same(first)).unwrap_or_else(|| {
+                let last_of_scenario = rows.iter().rposition(|(first, _)| first.scenario == check.scenario);
+                let row = last_of_scenario.map_or(rows.len(), |last| last + 1);
+                rows.insert(row, (check, vec![None; report.cells.len()]));
+                row
+            });
+            rows[row].1[column] = Some(check);
+        }
+    }
+    rows
+}
+
+pub(super) fn line_changes<'a>(old: &'a str, new: &'a str) -> Vec<(ChangeTag, &'a str)> {
+    let (old, new): (Vec<&str>, Vec<&str>) = (old.lines().collect(), new.lines().collect());
+    TextDiff::from_slices(&old, &new).iter_all_changes().map(|change| (change.tag(), change.value())).collect()
+}
+
+fn is_partial(cell: &CellReport) -> bool {
+    cell.left_out > 0 || cell.checks.len() < cell.scenario_sizes.values().sum()
+}
+
+/// Findings that differ only in their node and evidence, together.
+fn same_findings(findings: &[Finding]) -> Vec<Vec<&Finding>> {
+    let key = |finding: &Finding| (finding.id, finding.image.clone(), finding.message.clone());
+    let keys = distinct(findings.iter().map(key));
+    keys.iter().map(|wanted| findings.iter().filter(|finding| key(finding) == *wanted).collect()).collect()
+}
+
+fn evidence_lines(group: &[&Finding]) -> Vec<String> {
+    let line = |evidence: &Vec<String>| {
+        let alike = group.iter().filter(|finding| finding.evidence == *evidence);
+        let nodes = distinct(alike.filter_map(|finding| finding.node.as_deref())).join(", ");
+        let evidence = evidence.join("; ").replace('\n', "\n    ");
+        match (nodes.is_empty(), evidence.is_empty()) {
+            (true, true) => None,
+            (true, false) => Some(format!("  {evidence}")),
+            (false, true) => Some(format!("  on {nodes}")),
+            (false, false) => Some(format!("  on {nodes}: {evidence}")),
+        }
+    };
+    distinct(group.iter().map(|finding| &finding.evidence)).into_iter().filter_map(line).collect()
+}
+
+fn load_lines(load: &LoadReport) -> Vec<String> {
+    let ending = load.status.map_or("did not end".to_owned(), |status| format!("exited {status}"));
+    let mut lines = vec![format!("  the loader {ending}: {}", load.command)];
+    if load.status != Some(0) {
+        lines.extend(text::tail(&load.output, 6).lines().map(|line| format!("    | {line}")));
+    }
+    lines
+}
+
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.fold(Vec::new(), |mut seen, item| {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+        seen
+    })
+}

@@ -1,0 +1,83 @@
+//! The page's account of each check, with the expected and the actual listing side by side.
+
+use std::{cmp::Reverse, path::Path};
+
+use maud::{Markup, html};
+use similar::ChangeTag;
+
+use super::{anchor, badge, class, percent_encoded, with_code, words};
+use crate::report::{
+    CheckReport, Report,
+    describe::{self, Outcome},
+};
+
+/// The worst come first. Those that need no attention show only when the matrix links to them.
+pub(super) fn section(report: &Report) -> Markup {
+    let cells = report.cells.iter().enumerate();
+    let mut checks: Vec<_> =
+        cells.flat_map(|(column, cell)| cell.checks.iter().map(move |check| (column, cell, check))).collect();
+    checks.sort_by_key(|(_, _, check)| Reverse(Outcome::of(check)));
+    html! {
+        @if report.checks().any(|check| Outcome::of(check).needs_attention()) { h2 { "Details" } }
+        @for (column, cell, check) in checks {
+            @let outcome = Outcome::of(check);
+            article.(class(outcome)).quiet[!outcome.needs_attention()] id=(anchor(column, check))
+                data-words=(words(check)) data-attention[outcome.needs_attention()] {
+                h3 { (badge(outcome)) " " (check.id()) " " span.muted { "in " (cell.name()) } }
+                p.muted { (with_code(&check.claim)) " " span.brief { (describe::check_brief(check)) } }
+                (account(check))
+            }
+        }
+    }
+}
+
+fn account(check: &CheckReport) -> Markup {
+    // Files and the upstream report get links of their own.
+    let mut told = CheckReport { reproducer: None, evidence: Vec::new(), ..check.clone() };
+    let link = told.known_fault_details.as_mut().and_then(|fault| fault.link.take_if(|link| is_web_address(link)));
+    let lines = describe::check_details(&told, Path::new(""));
+    html! {
+        @if !lines.is_empty() { pre { (lines.join("\n")) } }
+        (listings(check))
+        @for load in check.loads.iter().filter(|load| !load.output.trim().is_empty()) {
+            details { summary { "Output of " code { (load.command) } } pre { (load.output) } }
+        }
+        p.links {
+            @if let Some(link) = link { a href=(link) rel="noreferrer" { "Upstream report" } }
+            @for path in check.reproducer.iter().chain(&check.evidence) {
+                a href={ "./" (percent_encoded(path)) } title=(path) { (path.rsplit('/').next().unwrap_or(path)) }
+            }
+        }
+    }
+}
+
+fn listings(check: &CheckReport) -> Markup {
+    let (expected, actual) = (check.expected_listing.as_deref(), check.actual_listing.as_deref());
+    let changes = describe::line_changes(expected.or(actual).unwrap_or(""), actual.or(expected).unwrap_or(""));
+    let side = |title: &str, other_side: ChangeTag| {
+        html! {
+            figure {
+                figcaption { (title) }
+                pre {
+                    @for (tag, line) in changes.iter().filter(|(tag, _)| *tag != other_side) {
+                        @match tag {
+                            ChangeTag::Equal => span { (line) },
+                            ChangeTag::Delete => del { (line) },
+                            ChangeTag::Insert => ins { (line) },
+                        }
+                    }
+                }
+            }
+        }
+    };
+    html! {
+        div.listings {
+            @if expected.is_some() { (side("Expected listing", ChangeTag::Insert)) }
+            @if actual.is_some() { (side("Actual listing", ChangeTag::Delete)) }
+        }
+    }
+}
+
+fn is_web_address(link: &str) -> bool {
+    link.starts_with("https://") || link.starts_with("http://")
+}

@@ -1,0 +1,176 @@
+//! A report as one page that loads nothing from elsewhere. Only its filter needs a script.
+
+mod details;
+mod timeline;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{
+    CellReport, CheckReport, Report,
+    describe::{self, Outcome},
+};
+
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+
+pub(super) fn render(report: &Report) -> String {
+    let (outcome, conclusion) = describe::conclusion(report);
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { "loadproof: " (conclusion) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header {
+                    p.muted { (byline(report)) }
+                    h1.(class(outcome)) { (conclusion) }
+                    p.counts { (describe::counts(report)) "." }
+                    @for caveat in describe::caveats(report) {
+                        p.caveat.fail[caveat.starts_with("red:") || caveat.starts_with("error:")] { (with_code(&caveat)) }
+                    }
+                }
+                main {
+                    (matrix(report))
+                    (details::section(report))
+                    (timeline::section(report))
+                    h2 { "What ran" }
+                    @for cell in &report.cells { (parts(cell)) }
+                }
+                script { (PreEscaped(include_str!("page.js"))) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn byline(report: &Report) -> String {
+    let started = report.started.parse::<jiff::Timestamp>().ok();
+    let mut parts = vec![format!("loadproof {}", report.loadproof)];
+    parts.extend(started.map(|started| started.strftime("%Y-%m-%d %H:%M UTC").to_string()));
+    parts.extend(report.profile.map(|profile| format!("{profile} profile")));
+    parts.push(format!("{:.0} s", report.wall_s));
+    parts.join(" · ")
+}
+
+fn matrix(report: &Report) -> Markup {
+    let rows = describe::matrix(report);
+    html! {
+        h2 { "Checks" }
+        div #filter hidden {
+            input #words type="search" placeholder="Filter by check, finding or fault" aria-label="Filter";
+            label { input #attention type="checkbox"; " Only what needs attention" }
+        }
+        div.scroll { table {
+            thead { tr {
+                th scope="col" { "Check" }
+                @for cell in &report.cells {
+                    th scope="col" { (cell.name()) small { (cell.provider_version) ", " (cell.nodes) " nodes" } }
+                }
+            } }
+            @for scenario in rows.chunk_by(|a, b| a.0.scenario == b.0.scenario) {
+                tbody {
+                    tr.scenario { th scope="rowgroup" colspan=(report.cells.len() + 1) { (scenario[0].0.scenario) } }
+                    @for (first, results) in scenario {
+                        @let checks = || results.iter().flatten();
+                        tr data-words=(checks().map(|check| words(check)).collect::<Vec<_>>().join(" "))
+                            data-attention[checks().any(|check| Outcome::of(check).needs_attention())] {
+                            th scope="row" title=(first.claim) { (first.check) }
+                            @for (column, check) in results.iter().enumerate() {
+                                td { @if let Some(check) = check { (result(column, check)) } @else { span.muted { "not run" } } }
+                            }
+                        }
+                    }
+                }
+            }
+        } }
+        p #nothing .muted hidden { "No check matches." }
+    }
+}
+
+fn result(column: usize, check: &CheckReport) -> Markup {
+    html! {
+        a.result.provoked[check.provoked] href={ "#" (anchor(column, check)) } {
+            (badge(Outcome::of(check))) " " span.brief { (describe::check_brief(check)) }
+        }
+    }
+}
+
+fn parts(cell: &CellReport) -> Markup {
+    html! {
+        h3 { (describe::cell_title(cell)) }
+        ul.facts {
+            @for fact in describe::cell_facts(cell) { li { (with_code(&fact)) } }
+            @if !cell.architecture.is_empty() { li { "architecture: " (cell.architecture) } }
+            @if !cell.provider_sha256.is_empty() { li { "SHA-256 of " (cell.provider) ": " (cell.provider_sha256) } }
+        }
+    }
+}
+
+/// A sentence in which backticks mark commands and names.
+fn with_code(sentence: &str) -> Markup {
+    let is_paired = sentence.matches('`').count().is_multiple_of(2);
+    html! {
+        @for (index, part) in sentence.split(|character| is_paired && character == '`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
+        }
+    }
+}
+
+fn badge(outcome: Outcome) -> Markup {
+    html! { span.badge.(class(outcome)) { (outcome.label()) } }
+}
+
+fn class(outcome: Outcome) -> String {
+    outcome.label().to_lowercase()
+}
+
+/// What the filter searches.
+fn words(check: &CheckReport) -> String {
+    let findings: String = check.finding_ids().iter().map(|id| format!(" {id}")).collect();
+    format!("{} {} {}{findings}", check.id(), Outcome::of(check).label(), describe::check_brief(check)).to_lowercase()
+}
+
+fn anchor(column: usize, check: &CheckReport) -> String {
+    format!("{}/{}", column + 1, percent_encoded(&check.id()))
+}
+
+fn percent_encoded(path: &str) -> String {
+    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"/.-_".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    path.bytes().map(encode).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::samples;
+
+    #[test]
+    fn foreign_text_is_no_markup_and_no_link() {
+        let page = render(&samples::hostile());
+        assert_eq!(page.matches("<script").count(), 1);
+        assert!(page.contains("&lt;script&gt;alert(1)") && !page.contains("href=\"javascript"));
+    }
+
+    #[test]
+    fn every_result_leads_to_its_details() {
+        let report = samples::varied();
+        let page = render(&report);
+        for anchor in report.checks().map(|check| anchor(0, check)) {
+            assert!(page.contains(&format!("href=\"#{anchor}\"")) && page.contains(&format!("id=\"{anchor}\"")));
+        }
+    }
+
+    #[test]
+    fn only_the_lines_that_differ_are_marked() {
+        let page = render(&samples::varied());
+        assert!(page.contains("<del>  app-b:v1 app-b</del>") && page.contains("<ins>  app-b:v1 app-a</ins>"));
+        assert_eq!((page.matches("<del>").count(), page.matches("<ins>").count()), (1, 1));
+    }
+}

@@ -1,0 +1,214 @@
+//! Deliberately broken loaders, which prove on a live cluster that a check can fail.
+//!
+//! Most run the real loader and then do on the nodes what a faulty one would have left there.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray, VariantNames};
+
+use crate::{
+    command::Command,
+    finding::FindingId,
+    fixture::{Archive, Image},
+    judge::{self, Expectation, Wanted, lookup_name},
+    node::Node,
+    plan::word,
+    witness::{layers, store},
+};
+
+/// Writes `$3` into the unpacked marker that holds `$2`, under the snapshotter's folder `$1`. Fails if there is none.
+const REWRITE_MARKER: &str = r#"file=$(grep -lxF "$2" "$1"/snapshots/*/fs/marker | head -n 1) && echo "$3" >"$file""#;
+
+word! {
+    /// One way for a loader or a node to be broken. All loaders exit 0 unless they say otherwise.
+    #[non_exhaustive]
+    pub enum Saboteur {
+        /// Loads nothing.
+        DoNothing,
+        /// Drops the last image.
+        DropLast,
+        /// Loads onto the first node only.
+        FirstNodeOnly,
+        /// Loads onto every node, whichever were chosen.
+        EveryNode,
+        /// Swaps two images' names.
+        SwapNames,
+        /// Points every name at the first image.
+        Merge,
+        /// Keeps the old content of a tag.
+        KeepOld,
+        /// Cuts the name short.
+        CutName,
+        /// Stores the image under `localhost/`.
+        Rename,
+        /// Stores the image of the other architecture.
+        OtherPlatform,
+        /// Deletes a layer's blob and its snapshot.
+        DeleteLayer,
+        /// Changes a file in an unpacked layer, which no listing shows.
+        TamperWithFiles,
+        /// Removes the image seconds later.
+        RemoveLater,
+        /// Removes an image that an earlier load brought.
+        RemoveBystander,
+        /// Exits 0 whatever happened.
+        #[strum(serialize = "lie-with-exit-0")]
+        #[serde(rename = "lie-with-exit-0")]
+        LieWithExit0,
+        /// Exits 1 whatever happened.
+        #[strum(serialize = "lie-with-exit-1")]
+        #[serde(rename = "lie-with-exit-1")]
+        LieWithExit1,
+        /// Never ends.
+        Hang,
+        /// A node that forgets a registry's mirror.
+        DropMirror,
+        /// A node that reaches a registry by a name that `NO_PROXY` does not list.
+        MissNoProxy,
+        /// A node that lacks the name of a preloaded image.
+        DropPreloaded,
+        /// A node that pulls a preloaded image.
+        PullPreloaded,
+    }
+}
+
+/// A load that a saboteur has its hands on.
+pub(crate) struct Scene<'a> {
+    pub(crate) nodes: &'a [Node],
+    pub(crate) images: &'a [Image],
+    pub(crate) wanted: &'a [Wanted],
+    pub(crate) folder: &'a Path,
+}
+
+impl Saboteur {
+    /// The finding that a check must give in order to have caught it.
+    pub fn finding(self) -> FindingId {
+        match self {
+            Self::DoNothing | Self::DropLast | Self::FirstNodeOnly => FindingId::Missing,
+            Self::EveryNode => FindingId::Unexpected,
+            Self::SwapNames => FindingId::Swapped,
+            Self::Merge => FindingId::Merged,
+            Self::KeepOld => FindingId::Stale,
+            Self::CutName => FindingId::Truncated,
+            Self::Rename => FindingId::Misnamed,
+            Self::OtherPlatform => FindingId::WrongPlatform,
+            Self::DeleteLayer => FindingId::Incomplete,
+            Self::TamperWithFiles => FindingId::WrongContent,
+            Self::RemoveLater | Self::RemoveBystander => FindingId::Removed,
+            Self::LieWithExit0 => FindingId::FalseSuccess,
+            Self::LieWithExit1 => FindingId::FalseFailure,
+            Self::Hang => FindingId::Hung,
+            Self::DropMirror | Self::MissNoProxy => FindingId::PullMisrouted,
+            Self::DropPreloaded => FindingId::PreloadedUnresolvable,
+            Self::PullPreloaded => FindingId::PulledAnyway,
+        }
+    }
+
+    /// What it runs in place of the real loader.
+    pub(crate) fn command(self, real: Command) -> Command {
+        match self {
+            Self::DoNothing => Command::new("true"),
+            Self::Hang => Command::of(["sleep", "600"]).deadline(Duration::from_secs(3)),
+            _ => {
+                let script = if self == Self::LieWithExit1 { r#""$@"; exit 1"# } else { r#""$@"; exit 0"# };
+                let wrapper = Command::of(["/bin/sh", "-c", script, &self.to_string()]).args(&real.words);
+                Command { words: wrapper.words, ..real }
+            }
+        }
+    }
+
+    /// What it does before it exits.
+    pub(crate) async fn strike(self, scene: &Scene<'_>) -> Result<()> {
+        if self == Self::RemoveBystander {
+            let bystanders = scene.wanted.iter().filter(|one| one.expectation == Expectation::Stays);
+            return remove_everywhere(scene.nodes, bystanders.map(Wanted::lookup_name).collect()).await;
+        }
+        let names: Vec<String> = scene.images.iter().map(|image| lookup_name(&image.name)).collect();
+        let (Some(last), Some(name)) = (scene.images.last(), names.last()) else { return Ok(()) };
+        let id = last.fixture.id();
+        let other = || {
+            let other = scene
+                .wanted
+                .iter()
+                .find_map(|one| Some((one.lookup_name(), &one.content.as_ref().filter(|own| own.id != id)?.id)));
+            other.with_context(|| format!("{self} needs two images"))
+        };
+        for (index, node) in scene.nodes.iter().enumerate() {
+            // An ID can be tagged only once the CRI has caught up.
+            let store = store::observe(node, &judge::focus(scene.wanted)).await?;
+            let commands = match self {
+                Self::DropLast => vec![remove(name)],
+                Self::FirstNodeOnly if index > 0 => names.iter().map(|name| remove(name)).collect(),
+                Self::SwapNames => {
+                    other().map(|(other_name, other_id)| vec![tag(other_id, name), tag(id, &other_name)])?
+                }
+                Self::Merge => vec![tag(other()?.1, name)],
+                Self::KeepOld => {
+                    let old = scene.wanted.iter().find_map(|one| Some((one.lookup_name(), one.earlier.last()?)));
+                    old.map(|(name, old)| tag(&old.id, &name)).into_iter().collect()
+                }
+                Self::CutName => vec![tag(id, &name[..name.len() - 1]), remove(name)],
+                Self::Rename => {
+                    let path = name.split_once('/').map_or("", |(_, path)| path);
+                    vec![tag(id, &format!("localhost/elsewhere/{path}")), remove(name)]
+                }
+                Self::OtherPlatform => {
+                    let archive = scene.folder.join("other-platform.tar");
+                    let foreign = last.fixture.for_architecture(last.fixture.architecture().other());
+                    Archive::oci(&[foreign.named(name)]).write(&archive)?;
+                    vec![Node::import(&archive).arg("--no-unpack").arg("-")]
+                }
+                Self::DeleteLayer => match store.details.get(name) {
+                    Some(arrived) => delete_top_layer(node, last, &arrived.target).await?,
+                    None => Vec::new(),
+                },
+                Self::TamperWithFiles => {
+                    let folder = layers::snapshotter_folder(node).await?;
+                    vec![Command::of(["sh", "-c", REWRITE_MARKER, "-", &folder, last.fixture.marker(), "tampered"])]
+                }
+                _ => Vec::new(),
+            };
+            for command in commands {
+                node.output(command).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What it does once the load has been found good.
+    pub(crate) async fn strike_later(self, scene: &Scene<'_>) -> Result<()> {
+        if self != Self::RemoveLater {
+            return Ok(());
+        }
+        remove_everywhere(scene.nodes, scene.images.iter().map(|image| lookup_name(&image.name)).collect()).await
+    }
+}
+
+async fn remove_everywhere(nodes: &[Node], names: Vec<String>) -> Result<()> {
+    for node in nodes {
+        node.output(Node::ctr().args(["images", "rm"]).args(&names)).await?;
+    }
+    Ok(())
+}
+
+async fn delete_top_layer(node: &Node, image: &Image, target: &str) -> Result<Vec<Command>> {
+    let manifest = layers::manifest(node, target, image.fixture.id()).await?.context("the node has no manifest")?;
+    let blob =
+        manifest["layers"].as_array().and_then(|layers| layers.last()?["digest"].as_str()).context("no layer")?;
+    let snapshot = layers::chain_ids(image.fixture.diff_ids().iter().map(String::as_str)).pop().context("no layer")?;
+    Ok(vec![
+        Node::ctr().args(["content", "rm", blob]),
+        Node::ctr().args(["snapshots", "--snapshotter", &layers::snapshotter(node).await?, "rm", &snapshot]),
+    ])
+}
+
+fn tag(id: &str, name: &str) -> Command {
+    Node::ctr().args(["images", "tag", "--force", id, name])
+}
+
+fn remove(name: &str) -> Command {
+    Node::ctr().args(["images", "rm", name])
+}

@@ -1,0 +1,58 @@
+//! Chooses and orders the checks of a cell: profiles, shards and shuffling.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use crate::{
+    catalogue::Case,
+    report::{Profile, Shard},
+};
+
+// Rough seconds, for balancing shards.
+const BOOT: usize = 30;
+const LONG_CHECK: usize = 20;
+const SHORT_CHECK: usize = 3;
+
+/// Whether a profile takes this check.
+pub fn is_in_profile(case: &Case, profile: Profile) -> bool {
+    match profile {
+        Profile::Seeds => case.is_seed,
+        Profile::Quick => case.check.is_quick(),
+        Profile::Full => true,
+    }
+}
+
+/// One shard's checks, in their given order. Checks that share a cluster of their own stay together.
+pub fn shard(cases: Vec<Case>, shard: Shard) -> Vec<Case> {
+    let group = |case: &Case| case.check.own_cluster().map_or_else(|| case.id(), |cluster| cluster.name.to_owned());
+    let mut groups: BTreeMap<String, Vec<&Case>> = BTreeMap::new();
+    cases.iter().for_each(|case| groups.entry(group(case)).or_default().push(case));
+    let mut groups: Vec<(String, usize)> = groups.into_iter().map(|(name, cases)| (name, cost(cases))).collect();
+    groups.sort_by_key(|(_, cost)| Reverse(*cost));
+
+    let mut loads = vec![0; shard.count];
+    groups.retain(|(_, cost)| {
+        let lightest = (0..shard.count).min_by_key(|index| loads[*index]).unwrap_or(0);
+        loads[lightest] += cost;
+        lightest + 1 == shard.index
+    });
+    cases.into_iter().filter(|case| groups.iter().any(|(name, _)| *name == group(case))).collect()
+}
+
+/// Rough seconds that these checks take, without booting the shared cluster.
+pub fn cost<'a>(cases: impl IntoIterator<Item = &'a Case>) -> usize {
+    let mut booted = Vec::new();
+    let cost = |case: &Case| {
+        let own = case.check.own_cluster().map(|cluster| cluster.name).filter(|name| !booted.contains(name));
+        booted.extend(own);
+        own.map_or(0, |_| BOOT) + if case.check.is_alone || case.check.is_slow { LONG_CHECK } else { SHORT_CHECK }
+    };
+    cases.into_iter().map(cost).sum()
+}
+
+/// The order in which to start checks. Those that disturb a cluster wait for all before them, so they come last.
+pub fn order(cases: &mut [Case], shuffle: Option<u64>) {
+    if let Some(seed) = shuffle {
+        fastrand::Rng::with_seed(seed).shuffle(cases);
+    }
+    cases.sort_by_key(|case| (case.check.is_alone, case.check.second_cluster.is_none()));
+}

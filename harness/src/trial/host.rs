@@ -1,0 +1,113 @@
+//! What a check puts on the host: archives, images in the runtime, and the `docker` shim.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result};
+
+use super::{Outcome, Stop, Trial};
+use crate::{
+    api, cache,
+    fixture::{Archive, Image, digest},
+    judge::lookup_name,
+    sweep::{self, Kind},
+    text::short_id,
+};
+
+/// A name that cannot carry the run's id, held under a lock.
+pub(super) struct Literal {
+    name: String,
+    note_to_keeper: PathBuf,
+    _lock: File,
+}
+
+impl Trial {
+    /// Writes an archive into the check's folder, and gives back its relative name.
+    pub async fn write(&self, file: &str, archive: Archive) -> Outcome<String> {
+        let path = self.folder().join(file);
+        fs::create_dir_all(path.parent().unwrap_or(self.folder()))?;
+        tokio::task::spawn_blocking(move || archive.write(&path)).await??;
+        Ok(file.to_owned())
+    }
+
+    /// Puts images into the runtime, as a build would. A load of images does this by itself.
+    pub async fn stage(&self, images: &[Image]) -> Outcome {
+        let runtime = &self.cluster().plan.runtime;
+        let _changing = self.state.shared.changing_host_images().await;
+        let mut new = Vec::new();
+        // In full, as podman would put a name with no registry under `localhost/`.
+        for image in images.iter().map(|image| image.named(lookup_name(&image.name))) {
+            let before = self.log().on_host.insert(image.name.clone(), image.fixture.id().to_owned());
+            if before.as_deref() == Some(image.fixture.id()) {
+                continue;
+            }
+            if before.is_some() {
+                // Otherwise the old content would be left with no name, and nobody to remove it.
+                self.on_host(runtime.cli().args(["rmi", &image.name])).await?;
+            }
+            new.push(image);
+        }
+        if !new.is_empty() {
+            let file = self.write(&self.new_file_name("host"), Archive::docker(&new)).await?;
+            self.timed("stage", self.on_host(runtime.cli().args(["load", "-i", &file]))).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes a staged image from the runtime.
+    pub async fn remove_from_host(&self, image: &Image) -> Outcome {
+        let name = lookup_name(&image.name);
+        self.log().on_host.remove(&name);
+        let _changing = self.state.shared.changing_host_images().await;
+        self.on_host(self.cluster().plan.runtime.cli().args(["rmi", &name])).await.map(drop)
+    }
+
+    /// Reserves a name that must be literal. Skips the check if the user has an image of that name.
+    pub async fn reserve(&self, name: &str) -> Outcome {
+        let name = lookup_name(name);
+        let file = format!("locks/name-{}.lock", short_id(&digest(name.as_bytes())));
+        let lock = cache::lock(&self.state.shared.cache.root().join(file)).await?;
+        match api::runtime(&self.cluster().plan.runtime)?.inspect_image(&name).await {
+            Ok(_) => {
+                return Err(Stop::Skip(format!(
+                    "the runtime already has an image named {name}, and we will not touch it"
+                )));
+            }
+            Err(error) if api::is_not_found(&error) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let note_to_keeper = self.state.clusters[0].keeper.home.own_literal_image(&name)?;
+        self.log().literals.push(Literal { name, note_to_keeper, _lock: lock });
+        Ok(())
+    }
+
+    /// Removes the literal names from the host, then frees their locks.
+    pub(crate) async fn release_names(&self) -> Result<()> {
+        let literals = std::mem::take(&mut self.log().literals);
+        for literal in literals {
+            let _changing = self.state.shared.changing_host_images().await;
+            sweep::remove(&api::runtime(&self.cluster().plan.runtime)?, Kind::Image, &literal.name).await?;
+            fs::remove_file(&literal.note_to_keeper)?;
+        }
+        Ok(())
+    }
+
+    /// A folder in the check's own with one program, `name`, that runs the runtime's client.
+    pub fn shim(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.folder().join(format!("only-{name}"));
+        let file = folder.join(name);
+        if !file.exists() {
+            let client = crate::command::quote(&self.cluster().plan.runtime.program.to_string_lossy());
+            let write = || {
+                fs::create_dir_all(&folder)?;
+                fs::write(&file, format!("#!/bin/sh\nexec {client} \"$@\"\n"))?;
+                fs::set_permissions(&file, fs::Permissions::from_mode(0o755))
+            };
+            write().with_context(|| format!("cannot write {}", file.display()))?;
+        }
+        Ok(folder)
+    }
+}

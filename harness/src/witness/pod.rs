@@ -1,0 +1,279 @@
+//! The pod witness: a pod bound to a node, with a container for each image. The authority on what runs.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, future::try_join_all};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, LogParams, PostParams},
+    runtime::{WatchStreamExt, watcher},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const START_LIMIT: Duration = Duration::from_secs(120);
+
+/// What became of a container.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It ran and printed this.
+    Printed(String),
+    /// The kubelet found no such image, and may not pull.
+    NeverPull,
+    /// The kubelet tried to pull, and failed with this message.
+    PullFailed(String),
+    /// The kubelet found the image, but no container could be made from it or run in it.
+    Unrunnable(String),
+    /// The container was made, but its command is not in the image.
+    NoSuchCommand(String),
+    /// It did not start, for a reason other than its image.
+    Unsure(String),
+}
+
+/// A pod to start.
+#[derive(Clone, Debug)]
+pub struct Probe {
+    /// The pod's name.
+    pub name: String,
+    /// The node to bind it to.
+    pub node: String,
+    /// One container for each.
+    pub images: Vec<String>,
+    /// Fields of every container. At first this is `imagePullPolicy: Never`.
+    pub container: Value,
+}
+
+impl Probe {
+    /// A pod that runs each image's own entry point once, and may not pull.
+    pub fn new(name: &str, node: &str, images: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let images = images.into_iter().map(Into::into).collect();
+        Self { name: name.to_owned(), node: node.to_owned(), images, container: json!({"imagePullPolicy": "Never"}) }
+    }
+
+    /// Sets a field of every container. `null` leaves it to Kubernetes.
+    #[must_use]
+    pub fn with(mut self, field: &str, value: Value) -> Self {
+        self.container[field] = value;
+        self
+    }
+
+    /// The pod's spec. It needs no network, token or scheduler, so that little but its image can stop it.
+    pub fn spec(&self) -> Value {
+        let containers = self.images.iter().enumerate().map(|(index, image)| {
+            let mut container = self.container.clone();
+            container["name"] = container_name(index).into();
+            container["image"] = image.as_str().into();
+            container
+        });
+        json!({
+            "nodeName": self.node,
+            "restartPolicy": "Never",
+            "hostNetwork": true,
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "terminationGracePeriodSeconds": 0,
+            "priorityClassName": "system-node-critical",
+            "tolerations": [{"operator": "Exists"}],
+            "containers": containers.collect::<Value>(),
+        })
+    }
+
+    /// The whole manifest.
+    pub fn manifest(&self) -> Value {
+        let metadata = json!({"name": self.name, "labels": {"app.kubernetes.io/managed-by": "loadproof"}});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": self.spec()})
+    }
+
+    /// Starts the pod, waits for each image's outcome and removes the pod.
+    pub async fn observe(&self, pods: &Api<Pod>) -> Result<BTreeMap<String, Outcome>> {
+        let outcomes = self.start(pods).await;
+        let removed = self.remove(pods).await;
+        outcomes.and_then(|outcomes| removed.map(|()| outcomes))
+    }
+
+    /// Starts the pod, waits for each image's outcome and leaves the pod.
+    pub async fn start(&self, pods: &Api<Pod>) -> Result<BTreeMap<String, Outcome>> {
+        if self.images.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let pod: Pod = serde_json::from_value(self.manifest())?;
+        pods.create(&PostParams::default(), &pod)
+            .await
+            .with_context(|| format!("cannot create a pod on {}", self.node))?;
+        outcomes(pods, &pod).await
+    }
+
+    /// Removes the pod, if it is there.
+    pub async fn remove(&self, pods: &Api<Pod>) -> Result<()> {
+        match pods.delete(&self.name, &DeleteParams::default().grace_period(0)).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+            other => other.map(drop).with_context(|| format!("cannot remove the pod {}", self.name)),
+        }
+    }
+}
+
+/// Waits for what becomes of each container of a pod, by image. The first outcome counts, whatever the kubelet retries.
+pub async fn outcomes(pods: &Api<Pod>, pod: &Pod) -> Result<BTreeMap<String, Outcome>> {
+    let containers = pod.spec.as_ref().map_or(&[][..], |spec| &spec.containers);
+    let name = pod.name_any();
+    let mut states: BTreeMap<String, State> = BTreeMap::new();
+    let mut last_seen = "no status".to_owned();
+    let watching = async {
+        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        let mut changes = watcher(pods.clone(), config).default_backoff().applied_objects().boxed();
+        while let Some(change) = changes.next().await {
+            let status = match change {
+                Ok(pod) => pod.status.unwrap_or_default(),
+                Err(error) => {
+                    last_seen = error.to_string();
+                    continue;
+                }
+            };
+            last_seen = [status.phase.clone(), status.reason, status.message]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<String>>()
+                .join(" ");
+            for container in status.container_statuses.iter().flatten() {
+                match state(container) {
+                    Ok(state) => drop(states.entry(container.name.clone()).or_insert(state)),
+                    Err(waiting) => last_seen = waiting,
+                }
+            }
+            if states.len() == containers.len() || status.phase.as_deref() == Some("Failed") {
+                return;
+            }
+        }
+    };
+    let _ = tokio::time::timeout(START_LIMIT + Duration::from_secs(2) * containers.len() as u32, watching).await;
+
+    let outcomes = containers.iter().map(|container| async {
+        let outcome = match states.get(&container.name) {
+            None => Outcome::Unsure(format!("waited for the pod {name} to start; last seen: {last_seen}")),
+            Some(State::Stuck(outcome)) => outcome.clone(),
+            Some(State::Ran { exit_code }) => ran(*exit_code, first_line(pods, &name, &container.name).await?),
+        };
+        anyhow::Ok((container.image.clone().unwrap_or_default(), outcome))
+    });
+    Ok(try_join_all(outcomes).await?.into_iter().collect())
+}
+
+/// The first line of a container's log. For a container that is still running, it waits for one.
+pub async fn first_line(pods: &Api<Pod>, pod: &str, container: &str) -> Result<String> {
+    use futures::AsyncBufReadExt;
+    let params = LogParams { container: Some(container.to_owned()), follow: true, ..LogParams::default() };
+    let reading = async {
+        let mut line = String::new();
+        std::pin::pin!(pods.log_stream(pod, &params).await?).read_line(&mut line).await?;
+        anyhow::Ok(line.trim_end().to_owned())
+    };
+    let line = tokio::time::timeout(START_LIMIT, reading).await.map_err(anyhow::Error::from).flatten();
+    line.with_context(|| format!("cannot read the log of the pod {pod}"))
+}
+
+/// What keeps a container from running, as its status has it now, unless that is something that passes.
+pub fn stuck(container: &ContainerStatus) -> Option<Outcome> {
+    if let Ok(State::Stuck(outcome)) = state(container) { Some(outcome) } else { None }
+}
+
+#[derive(Debug, PartialEq)]
+enum State {
+    Ran { exit_code: i32 },
+    Stuck(Outcome),
+}
+
+/// The container's lasting state, or what it is still waiting for.
+fn state(container: &ContainerStatus) -> Result<State, String> {
+    let state = container.state.clone().unwrap_or_default();
+    if state.running.is_some() {
+        return Ok(State::Ran { exit_code: 0 });
+    }
+    if let Some(ended) = state.terminated {
+        let message = ended.message.unwrap_or_default();
+        return Ok(match ended.reason.as_deref() {
+            Some("Completed" | "Error") => State::Ran { exit_code: ended.exit_code },
+            _ if is_about_the_command(&message) => State::Stuck(Outcome::NoSuchCommand(message)),
+            reason => State::Stuck(Outcome::Unsure(format!("{}: {message}", reason.unwrap_or("terminated")))),
+        });
+    }
+    let waiting = state.waiting.unwrap_or_default();
+    let (reason, message) = (waiting.reason.unwrap_or_default(), waiting.message.unwrap_or_default());
+    let told = format!("{reason}: {message}");
+    Ok(State::Stuck(match reason.as_str() {
+        "ErrImageNeverPull" => Outcome::NeverPull,
+        "ErrImagePull" | "ImagePullBackOff" => Outcome::PullFailed(told),
+        "InvalidImageName" => Outcome::Unrunnable(told),
+        "CreateContainerError" | "ImageInspectError" if is_about_the_image(&message) => Outcome::Unrunnable(told),
+        "RunContainerError" if is_about_the_command(&message) => Outcome::NoSuchCommand(message),
+        _ => return Err(told),
+    }))
+}
+
+fn ran(exit_code: i32, line: String) -> Outcome {
+    match exit_code {
+        _ if line.contains("exec format error") => Outcome::Unrunnable(line),
+        // The kubelet answers with its own error in place of a log that it cannot read.
+        _ if line.starts_with("unable to retrieve container logs") => Outcome::Unsure(line),
+        0 => Outcome::Printed(line),
+        _ => Outcome::Unsure(format!("the container exited {exit_code}: {line}")),
+    }
+}
+
+fn is_about_the_image(message: &str) -> bool {
+    let is_passing =
+        ["deadline exceeded", "canceled", "connection", "no space left", "Unavailable", "EOF", "not initialized"]
+            .iter()
+            .any(|words| message.contains(words));
+    !is_passing && ["image", "content digest", "layer", "parent snapshot"].iter().any(|words| message.contains(words))
+}
+
+fn is_about_the_command(message: &str) -> bool {
+    message.contains("exec: ") && (message.contains("no such file") || message.contains("not found"))
+}
+
+fn container_name(index: usize) -> String {
+    format!("c{index}")
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    fn state_of(container_state: Value) -> Result<State, String> {
+        let status = json!({"name": "c0", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": container_state});
+        state(&serde_json::from_value(status).unwrap())
+    }
+
+    #[rstest]
+    #[case("ContainerCreating", "")]
+    #[case("ImageInspectError", "Failed to inspect image: code = Unavailable desc = error reading from server")]
+    #[case("CreateContainerError", "failed to reserve container name")]
+    #[case("CreateContainerError", "failed to get image: context deadline exceeded")]
+    #[case("CreateContainerConfigError", "secret not found")]
+    fn trouble_that_is_not_the_image_gives_no_outcome(#[case] reason: &str, #[case] message: &str) {
+        assert_eq!(
+            state_of(json!({"waiting": {"reason": reason, "message": message}})),
+            Err(format!("{reason}: {message}"))
+        );
+    }
+
+    #[rstest]
+    #[case("image \"x\": not found")]
+    #[case("failed to create containerd container: parent snapshot sha256:3ce2 does not exist: not found")]
+    fn a_container_that_cannot_be_made_from_its_image_is_unrunnable(#[case] message: &str) {
+        let state = state_of(json!({"waiting": {"reason": "CreateContainerError", "message": message}}));
+        assert!(matches!(state, Ok(State::Stuck(Outcome::Unrunnable(_)))));
+    }
+
+    #[test]
+    fn a_killed_container_is_no_verdict_on_its_image() {
+        let state = state_of(json!({"terminated": {"reason": "OOMKilled", "exitCode": 137}}));
+        assert!(matches!(state, Ok(State::Stuck(Outcome::Unsure(_)))));
+        assert!(matches!(ran(137, "app".to_owned()), Outcome::Unsure(_)));
+    }
+}
