@@ -1,0 +1,6 @@
+version: 0.1
+http:
+  addr: :5000
+storage:
+  filesystem:
+    rootdirectory: /var/lib/registry

@@ -1,0 +1,184 @@
+//! Runtimes, tools and node images put together from packages, for machines with no container registry.
+//!
+//! Every method may run at the same time as any other, in one process or in several. Calling them together lets
+//! downloads overlap with builds.
+
+mod host;
+mod image;
+mod parts;
+mod runtime;
+mod survey;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Result, ensure};
+use loadproof_harness::{cache::Cache, plan::ProviderKind};
+use semver::Version;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+pub use crate::{
+    image::LabImage,
+    runtime::{RunningRuntime, RunningService, podman_service, supervise},
+    survey::SurveyLine,
+};
+use crate::{
+    image::{nodes, sidecars},
+    parts::{GoModule, Part},
+};
+
+/// The lab in one cache.
+#[derive(Clone, Debug)]
+pub struct Lab {
+    cache: Cache,
+    setup: Setup,
+    supervisor: Option<PathBuf>,
+}
+
+/// Whether the lab may fetch, build and install what it lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setup {
+    /// It may.
+    Allowed,
+    /// `--no-setup`: what is missing is an error.
+    Forbidden,
+}
+
+/// The containerd on a lab node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Containerd {
+    /// Debian's 1.7.
+    V1,
+    /// 2.3.4, the version in kind's own node image.
+    V2,
+}
+
+/// The images that a provider's lab clusters are made from.
+#[derive(Clone, Debug)]
+pub struct LabNodes {
+    /// The node image.
+    pub node: LabImage,
+    /// k3d's helper image.
+    pub tools: Option<LabImage>,
+    /// Parts that are not the real thing, each with what it is instead.
+    pub stand_ins: BTreeMap<String, String>,
+}
+
+/// The version of a provider that is used when the user has none and names none.
+pub fn pinned_version(provider: ProviderKind) -> &'static str {
+    match provider {
+        ProviderKind::Kind => "0.33.0",
+        ProviderKind::K3d => "5.9.0",
+    }
+}
+
+impl Lab {
+    /// A lab that keeps everything in this cache. Creates nothing.
+    pub fn new(cache: Cache, setup: Setup) -> Self {
+        Self { cache, setup, supervisor: None }
+    }
+
+    /// Names the program that answers to `__supervise`, for a test binary, which does not itself.
+    #[must_use]
+    pub fn supervised_by(self, program: impl Into<PathBuf>) -> Self {
+        Self { supervisor: Some(program.into()), ..self }
+    }
+
+    /// The program `kind` or `k3d`, built unmodified from its Go module.
+    pub async fn provider(&self, provider: ProviderKind, version: &str) -> Result<PathBuf> {
+        let module = GoModule::provider(provider, version)?;
+        Ok(self.part(&Part::Go(module)).await?.join(provider.to_string()))
+    }
+
+    /// The `kubectl` of the nodes' Kubernetes version.
+    pub async fn kubectl(&self) -> Result<PathBuf> {
+        Ok(self.part(&Part::Conda(parts::KUBERNETES)).await?.join("bin/kubectl"))
+    }
+
+    /// The node image, and for k3d the helper image.
+    pub async fn nodes(&self, provider: ProviderKind, containerd: Containerd) -> Result<LabNodes> {
+        let tools = async {
+            match provider {
+                ProviderKind::Kind => Ok(None),
+                ProviderKind::K3d => self.image(nodes::k3d_tools()).await.map(Some),
+            }
+        };
+        let (node, tools) = tokio::try_join!(self.image(nodes::node(provider, containerd)), tools)?;
+        Ok(LabNodes { node, tools, stand_ins: nodes::stand_ins(provider) })
+    }
+
+    /// Debian's Distribution registry, which listens on port 5000 when started with no arguments.
+    pub async fn registry(&self) -> Result<LabImage> {
+        self.image(sidecars::registry()).await
+    }
+
+    /// Debian's squid, with `/bin/sh` and the user `proxy`.
+    pub async fn proxy(&self) -> Result<LabImage> {
+        self.image(sidecars::proxy()).await
+    }
+
+    fn may_set_up(&self, missing: &str) -> Result<()> {
+        ensure!(
+            self.setup == Setup::Allowed,
+            "the lab lacks {missing}, and --no-setup forbids setting it up; run once without --no-setup"
+        );
+        Ok(())
+    }
+}
+
+impl Containerd {
+    /// The newest containerd that this version of the provider can load images onto.
+    pub fn for_provider(provider: ProviderKind, version: &str) -> Self {
+        // containerd 2.3 reports its configuration as version 4, which kind reads since 0.32.
+        let is_old = Version::parse(version.trim_start_matches('v')).is_ok_and(|found| found < Version::new(0, 32, 0));
+        if provider == ProviderKind::Kind && is_old { Self::V1 } else { Self::V2 }
+    }
+}
+
+/// Twelve hex digits that change whenever the value does.
+fn fingerprint(value: &impl Serialize) -> String {
+    let json = serde_json::to_vec(value).expect("plain data");
+    hex::encode(&Sha256::digest(json)[..6])
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(ProviderKind::Kind, "0.19.0", Containerd::V1)]
+    #[case(ProviderKind::Kind, "v0.31.0", Containerd::V1)]
+    #[case(ProviderKind::Kind, "0.32.0-alpha+abc", Containerd::V1)]
+    #[case(ProviderKind::Kind, "0.32.0", Containerd::V2)]
+    #[case(ProviderKind::Kind, "0.34.0-alpha", Containerd::V2)]
+    #[case(ProviderKind::K3d, "0.1.0", Containerd::V2)]
+    fn old_kinds_get_the_old_containerd(
+        #[case] provider: ProviderKind,
+        #[case] version: &str,
+        #[case] containerd: Containerd,
+    ) {
+        assert_eq!(Containerd::for_provider(provider, version), containerd);
+    }
+
+    #[tokio::test]
+    async fn forbidden_setup_says_what_is_missing_and_writes_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let lab = Lab::new(Cache::at(folder.path()), Setup::Forbidden);
+        let error = lab.provider(ProviderKind::Kind, "v0.19.0").await.unwrap_err().to_string();
+        assert!(error.contains("kind 0.19.0") && error.contains("--no-setup"), "{error}");
+        assert!(lab.nodes(ProviderKind::K3d, Containerd::V1).await.is_err());
+        assert!(lab.proxy().await.is_err());
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_built_image_needs_none_of_its_parts() {
+        let folder = tempfile::tempdir().unwrap();
+        let entry = folder.path().join(Part::Image(nodes::node(ProviderKind::Kind, Containerd::V2)).key());
+        std::fs::create_dir_all(&entry).unwrap();
+        let lab = Lab::new(Cache::at(folder.path()), Setup::Forbidden);
+        assert!(lab.nodes(ProviderKind::Kind, Containerd::V2).await.unwrap().node.archive.starts_with(entry));
+    }
+}

@@ -1,0 +1,55 @@
+//! Packages from conda-forge, through micromamba and whatever mirror it is set to use.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::host;
+
+/// The kubeadm of 1.34 needs a newer etcd than Debian's.
+pub(crate) const KUBERNETES_VERSION: &str = "1.33.4";
+
+pub(crate) const KUBERNETES: CondaPackages = CondaPackages {
+    name: "kubernetes",
+    packages: &[
+        ("kubernetes-server", KUBERNETES_VERSION),
+        ("kubernetes-node", KUBERNETES_VERSION),
+        ("kubernetes-client", KUBERNETES_VERSION),
+        ("coredns", "1.8.4"),
+    ],
+};
+
+pub(super) const GO: CondaPackages = CondaPackages { name: "go", packages: &[("go-nocgo", "1.26")] };
+
+pub(crate) const MICROMAMBA_LINE: &str = "install micromamba and put it on PATH: the lab takes Kubernetes from \
+    conda-forge (https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html)";
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct CondaPackages {
+    pub name: &'static str,
+    /// Names and versions.
+    packages: &'static [(&'static str, &'static str)],
+}
+
+impl CondaPackages {
+    pub(super) async fn install(&self, folder: &Path) -> Result<()> {
+        let micromamba = host::find("micromamba").ok().context(MICROMAMBA_LINE)?;
+        // A root of its own, so that the user's environments and package cache stay as they are.
+        let work = tempfile::tempdir_in(folder)?;
+        let environment = work.path().join("environment");
+        host::build_command(micromamba)
+            .args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
+            .arg(&environment)
+            .args(self.packages.iter().map(|(name, version)| format!("{name}={version}")))
+            .env("MAMBA_ROOT_PREFIX", work.path().join("root"))
+            .env("CONDA_PKGS_DIRS", work.path().join("packages"))
+            .output()
+            .await?;
+        for entry in fs::read_dir(environment)? {
+            let entry = entry?;
+            fs::rename(entry.path(), folder.join(entry.file_name()))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! Packages from Debian 13, through mmdebstrap and the mirror that this machine already uses.
+
+use std::{fs::File, path::Path};
+
+use anyhow::Result;
+use loadproof_harness::command::Command;
+use serde::Serialize;
+
+use crate::{
+    Lab,
+    host::{self, Need},
+};
+
+/// What a kind node boots: nothing that `kindest/node` lacks.
+pub(crate) const NODE_SYSTEM: DebianPackages = DebianPackages {
+    name: "node-system",
+    packages: "systemd,systemd-sysv,runc,iptables,iproute2,conntrack,ethtool,procps,mount,kmod",
+};
+
+/// Single programs for nodes and for the images on them.
+pub(crate) const NODE_PROGRAMS: DebianPackages = DebianPackages {
+    name: "node-programs",
+    packages: "containerd,runc,etcd-server,containernetworking-plugins,iptables,busybox-static,catatonit,curl",
+};
+
+/// Debian 12's own Docker cannot start a privileged container on a host that lacks a capability.
+pub(crate) const DOCKER: DebianPackages =
+    DebianPackages { name: "docker", packages: "docker.io,docker-cli,containerd,catatonit,busybox-static" };
+
+pub(crate) const SIDECARS: DebianPackages =
+    DebianPackages { name: "sidecars", packages: "docker-registry,squid,busybox-static" };
+
+pub(crate) const MMDEBSTRAP: [Need; 1] = [Need::named("mmdebstrap")];
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct DebianPackages {
+    pub name: &'static str,
+    packages: &'static str,
+}
+
+impl DebianPackages {
+    /// Writes a tar file of a system with these packages installed.
+    pub(super) async fn install(&self, lab: &Lab, archive: &Path) -> Result<()> {
+        if !host::is_root() {
+            lab.require(&[Need { program: "newuidmap", package: "uidmap" }]).await?;
+        }
+        self.bootstrap(lab, "essential", archive).await
+    }
+
+    /// Unpacks the packages' files as the calling user.
+    pub(super) async fn unpack(&self, lab: &Lab, folder: &Path) -> Result<()> {
+        let work = tempfile::tempdir_in(folder)?;
+        let archive = work.path().join("files.tar");
+        self.bootstrap(lab, "extract", &archive).await?;
+        let folder = folder.to_owned();
+        Ok(tokio::task::spawn_blocking(move || tar::Archive::new(File::open(archive)?).unpack(folder)).await??)
+    }
+
+    async fn bootstrap(&self, lab: &Lab, variant: &str, archive: &Path) -> Result<()> {
+        lab.require(&MMDEBSTRAP).await?;
+        let work = tempfile::tempdir_in(archive.parent().unwrap_or(archive))?;
+        let mmdebstrap = if host::is_root() {
+            // It mounts the host's /dev and /sys in its tree. In namespaces of its own, no mount or process
+            // outlives an interrupted build, whose folder the next run removes.
+            let isolated = ["--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "mmdebstrap"];
+            host::build_command("unshare").args(isolated).env("TMPDIR", work.path())
+        } else if variant == "extract" {
+            // Unpacking runs no package's scripts, so it needs no user namespace either.
+            host::build_command("mmdebstrap").arg("--mode=chrootless").env("TMPDIR", work.path())
+        } else {
+            host::build_command("mmdebstrap")
+        };
+        let unread = ["doc", "man", "locale"].map(|folder| format!("--dpkgopt=path-exclude=/usr/share/{folder}/*"));
+        mmdebstrap
+            .env("PATH", host::search_path())
+            .args(["--format=tar", "--skip=output/dev", &format!("--variant={variant}")])
+            .arg(format!("--include={}", self.packages))
+            // A mirror that is a snapshot serves release files that have expired. Their signatures are still checked.
+            .arg(r#"--aptopt=Acquire::Check-Valid-Until "false""#)
+            .args(unread)
+            .arg("trixie")
+            .arg(archive)
+            .args(mirror().await.map(|mirror| format!("deb {mirror} trixie main")))
+            .output()
+            .await?;
+        Ok(())
+    }
+}
+
+/// The Debian mirror in apt's settings. Without one, mmdebstrap uses its own default.
+async fn mirror() -> Option<String> {
+    let targets = Command::of(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]);
+    targets.output().await.ok()?.lines().min().map(str::to_owned)
+}

@@ -1,0 +1,117 @@
+//! Programs built, unmodified, from Go modules.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use loadproof_harness::{command::Command, exit::BadInput, plan::ProviderKind};
+use semver::Version;
+use serde::Serialize;
+
+use super::{Part, conda};
+use crate::{Lab, host};
+
+pub(crate) const GO_LINE: &str = "install Go 1.26 or later, or micromamba, with which the lab fetches Go itself";
+
+/// The minor version of Go that containerd's module asks for.
+const OLDEST_GO: u32 = 26;
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct GoModule {
+    pub name: String,
+    pub version: String,
+    path: String,
+    /// The programs' folders inside the module.
+    packages: &'static [&'static str],
+    linker_flags: String,
+}
+
+impl GoModule {
+    pub(crate) fn provider(provider: ProviderKind, version: &str) -> Result<Self> {
+        let version = Version::parse(version.trim_start_matches('v')).map_err(|_| {
+            let example = crate::pinned_version(provider);
+            BadInput(format!("`{version}` is not a version of {provider}, such as {example}"))
+        })?;
+        Ok(match provider {
+            ProviderKind::Kind => Self::new("kind", "sigs.k8s.io/kind", &version.to_string(), &[""]),
+            ProviderKind::K3d => {
+                let path = format!("github.com/k3d-io/k3d/v{}", version.major);
+                let linker_flags = format!("-X {path}/version.Version=v{version}");
+                Self { linker_flags, ..Self::new("k3d", &path, &version.to_string(), &[""]) }
+            }
+        })
+    }
+
+    pub(crate) fn containerd() -> Self {
+        let packages = &["/cmd/containerd", "/cmd/ctr", "/cmd/containerd-shim-runc-v2"];
+        Self::new("containerd", "github.com/containerd/containerd/v2", "2.3.4", packages)
+    }
+
+    pub(crate) fn crictl() -> Self {
+        Self::new("crictl", "sigs.k8s.io/cri-tools", "1.34.0", &["/cmd/crictl"])
+    }
+
+    pub(super) async fn build(&self, lab: &Lab, folder: &Path) -> Result<()> {
+        /// One build fills the machine, and the next one reuses its packages. Downloads go on meanwhile.
+        static COMPILING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+        let program = toolchain(lab).await?;
+        let work = tempfile::tempdir_in(folder)?;
+        let go = || {
+            let command = host::build_command(&program).dir(work.path()).without_env("GOOS").without_env("GOARCH");
+            command.env("GOWORK", "off").env("CGO_ENABLED", "0").env("GOBIN", folder).env("GOTMPDIR", work.path())
+        };
+        go().args(["mod", "init", "pinned"]).output().await?;
+        // `go install MODULE@VERSION` also needs the module's list of versions, which a proxy may not have.
+        for package in self.packages {
+            go().args(["get", "-tool", &format!("{}{package}@v{}", self.path, self.version)]).output().await?;
+        }
+        let _turn = COMPILING.lock().await;
+        let linker_flags = format!("-s -w {}", self.linker_flags);
+        go().args(["install", "-tags", "no_btrfs", "-ldflags", &linker_flags, "tool"]).output().await?;
+        Ok(())
+    }
+
+    fn new(name: &str, path: &str, version: &str, packages: &'static [&'static str]) -> Self {
+        Self { name: name.into(), version: version.into(), path: path.into(), packages, linker_flags: String::new() }
+    }
+}
+
+/// The machine's Go if it is new enough, else conda-forge's, else an old one, which may fetch a newer by itself.
+async fn toolchain(lab: &Lab) -> Result<PathBuf> {
+    let own = host::find("go");
+    if let Ok(go) = &own {
+        let version = Command::new(go).args(["env", "GOVERSION"]).dir("/").output().await.unwrap_or_default();
+        if minor_version(&version).is_some_and(|minor| minor >= OLDEST_GO) {
+            return own;
+        }
+    }
+    if host::find("micromamba").is_ok() {
+        return Ok(lab.part(&Part::Conda(conda::GO)).await?.join("bin/go"));
+    }
+    own.ok().context(GO_LINE)
+}
+
+fn minor_version(version: &str) -> Option<u32> {
+    version.split_once("go1.")?.1.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use loadproof_harness::exit::Exit;
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    fn what_is_no_version_is_bad_input(#[values("", "latest", "0.19", "../0.19.0", "0.19.0 -x")] version: &str) {
+        assert_eq!(Exit::of_error(&GoModule::provider(ProviderKind::Kind, version).unwrap_err()), Exit::BadInput);
+    }
+
+    #[rstest]
+    #[case("go1.26.8\n", Some(26))]
+    #[case("go1.27rc1", Some(27))]
+    #[case("", None)]
+    fn go_versions_are_read(#[case] text: &str, #[case] minor: Option<u32>) {
+        assert_eq!(minor_version(text), minor);
+    }
+}

@@ -1,0 +1,174 @@
+//! Engines that we start: the lab's private runtimes, and an API service for the user's own podman.
+//!
+//! A detached supervisor owns each engine, so that the engine outlives a killed run until its keepers are done.
+
+mod api;
+mod docker;
+mod leftovers;
+mod podman;
+mod process;
+mod spec;
+mod supervisor;
+mod user;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use loadproof_harness::{
+    cache::Cache,
+    command::Environment,
+    exit::BadInput,
+    plan::{ImageStore, PROXY_VARIABLES, Runtime, RuntimeKind},
+};
+
+pub use self::supervisor::supervise;
+use self::{spec::Spec, user::User};
+use crate::{
+    Lab,
+    host::{self, Need},
+    parts::{DOCKER, Part},
+};
+
+/// Variables that would point a client at another engine, or change what it does there.
+const FOREIGN_VARIABLES: [&str; 10] = [
+    "CONTAINER_CONNECTION",
+    "CONTAINER_HOST",
+    "CONTAINERS_CONF_OVERRIDE",
+    "DOCKER_API_VERSION",
+    "DOCKER_CERT_PATH",
+    "DOCKER_CONTEXT",
+    "DOCKER_DEFAULT_PLATFORM",
+    "DOCKER_TLS",
+    "DOCKER_TLS_VERIFY",
+    "TESTCONTAINERS_COMMAND",
+];
+
+/// A lab runtime that stays up at least until this is released or dropped.
+#[derive(Debug)]
+pub struct RunningRuntime {
+    /// How to reach it.
+    pub runtime: Runtime,
+    user: User,
+}
+
+/// A podman API service that stays up at least until this is released or dropped.
+#[derive(Debug)]
+pub struct RunningService {
+    /// Its socket, which only the caller can reach.
+    pub socket: PathBuf,
+    user: User,
+}
+
+/// How to run one kind of engine, and how to talk to it.
+struct Engine {
+    daemons: Vec<loadproof_harness::command::Command>,
+    client: PathBuf,
+}
+
+impl Lab {
+    /// Starts the lab's private runtime, or joins the runs that already use it. `reason` says why it is used.
+    pub async fn runtime(&self, kind: RuntimeKind, image_store: ImageStore, reason: &str) -> Result<RunningRuntime> {
+        let name = match (kind, image_store) {
+            (_, ImageStore::Classic) => kind.to_string(),
+            (RuntimeKind::Docker, ImageStore::Containerd) => "docker-containerd".to_owned(),
+            (RuntimeKind::Podman, ImageStore::Containerd) => {
+                return Err(BadInput("the containerd image store is Docker's; podman has none".into()).into());
+            }
+        };
+        require_privileges(kind)?;
+        self.require(&needs(kind)).await?;
+
+        let mut spec = Spec::new(&self.cache, &name)?;
+        spec.namespace = Some(spec.run.join("netns"));
+        let mut env = client_environment(kind, &spec);
+        let engine = match kind {
+            RuntimeKind::Docker => {
+                let files = self.part(&Part::DebianFiles(DOCKER)).await?;
+                docker::configure(&spec, &files, image_store, &mut env)?
+            }
+            RuntimeKind::Podman => podman::configure(&spec, &mut env)?,
+        };
+        spec.daemons = engine.daemons;
+
+        let user = User::join(&spec, self.supervisor.as_deref()).await?;
+        let runtime = Runtime {
+            kind,
+            version: api::version(&spec.socket()).await?,
+            program: engine.client,
+            socket: spec.socket(),
+            engine_socket: spec.socket(),
+            rootless: false,
+            image_store,
+            env,
+            enter: spec.enter()?,
+            lab_reason: Some(reason.to_owned()),
+        };
+        Ok(RunningRuntime { runtime, user })
+    }
+}
+
+/// Serves the API of the user's own podman on a private socket, or joins the runs that already do.
+pub async fn podman_service(cache: &Cache, program: &Path) -> Result<RunningService> {
+    // Runs that see another podman, or other storage, must not share a service.
+    let settings = ["CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF", "XDG_DATA_HOME"].map(|name| std::env::var(name).ok());
+    let identity = crate::fingerprint(&(program.to_string_lossy(), rustix::process::geteuid().as_raw(), settings));
+    let mut spec = Spec::new(cache, &format!("podman-service-{identity}"))?;
+    spec.daemons = vec![podman::users_service(program, &spec).await.envs(&isolation())];
+    Ok(RunningService { socket: spec.socket(), user: User::join(&spec, None).await? })
+}
+
+impl RunningRuntime {
+    /// Lets go. If no other run and no container needs the runtime, waits until it has stopped.
+    pub async fn release(self) {
+        self.user.leave().await;
+    }
+}
+
+impl RunningService {
+    /// Lets go. If no other run needs the service, waits until it has stopped.
+    pub async fn release(self) {
+        self.user.leave().await;
+    }
+}
+
+/// The host's programs that a lab runtime runs.
+pub(crate) fn needs(kind: RuntimeKind) -> Vec<Need> {
+    let mut needs = vec![
+        Need { program: "nsenter", package: "util-linux" },
+        Need { program: "unshare", package: "util-linux" },
+        Need { program: "ip", package: "iproute2" },
+        Need::named("iptables"),
+        Need::named("runc"),
+    ];
+    if kind == RuntimeKind::Podman {
+        needs.extend(["podman", "catatonit", "netavark", "aardvark-dns"].map(Need::named));
+    }
+    needs
+}
+
+pub(crate) fn require_privileges(kind: RuntimeKind) -> Result<()> {
+    host::require_linux_amd64()?;
+    ensure!(host::is_root(), "the lab's private {kind} needs root; run as root, or install and start {kind} yourself");
+    Ok(())
+}
+
+fn client_environment(kind: RuntimeKind, spec: &Spec) -> Environment {
+    let mut env = isolation();
+    set(&mut env, "DOCKER_HOST", spec.address());
+    set(&mut env, "DOCKER_SOCK", spec.socket().display());
+    set(&mut env, "DOCKER_CONFIG", spec.home.join("client").display());
+    set(&mut env, "KIND_EXPERIMENTAL_PROVIDER", kind);
+    // k3d's fix forwards DNS to the host's resolver, which the namespace cannot reach.
+    set(&mut env, "K3D_FIX_DNS", 0);
+    set(&mut env, "PATH", host::search_path());
+    env
+}
+
+/// Removes the caller's proxy, which a podman service would hand to every container, and their choice of engine.
+fn isolation() -> Environment {
+    PROXY_VARIABLES.iter().chain(&FOREIGN_VARIABLES).map(|name| ((*name).to_owned(), None)).collect()
+}
+
+fn set(env: &mut Environment, name: &str, value: impl ToString) {
+    env.insert(name.to_owned(), Some(value.to_string()));
+}
