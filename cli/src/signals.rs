@@ -1,0 +1,48 @@
+//! Signals as events: the first asks for a clean stop, and the second ends the process.
+
+use anyhow::Result;
+use loadproof_harness::{exit::Exit, progress};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+
+/// The first signal that has asked us to stop, if one has.
+pub(crate) struct Signals(watch::Receiver<Option<Exit>>);
+
+impl Signals {
+    pub(crate) fn listen() -> Result<Self> {
+        let (sender, receiver) = watch::channel(None);
+        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+            let (mut stream, sender) = (signal(kind)?, sender.clone());
+            let exit = Exit::Signal(u8::try_from(kind.as_raw_value())?);
+            tokio::spawn(async move {
+                while stream.recv().await.is_some() {
+                    if sender.send_replace(Some(exit)).is_some() {
+                        std::process::exit(exit.code().into());
+                    }
+                    progress::note("stopping and cleaning up; a second signal leaves that to the keepers");
+                }
+            });
+        }
+        Ok(Self(receiver))
+    }
+
+    /// The exit code that the signal calls for.
+    pub(crate) fn received(&self) -> Option<Exit> {
+        *self.0.borrow()
+    }
+
+    /// Ends when a signal has arrived.
+    pub(crate) async fn arrival(&self) {
+        let _ = self.0.clone().wait_for(Option::is_some).await;
+    }
+
+    /// Does the work, unless a signal arrives first.
+    pub(crate) async fn unless<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            value = work => Some(value),
+            () = self.arrival() => None,
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Warns of k3d's kubelet collecting images when the host's disk fills. kind turns that off.
+
+use kube::core::Request;
+use loadproof_harness::{plan::ProviderKind, witness::collection};
+use serde_json::Value;
+
+use crate::own_cluster::local::LocalCluster;
+
+/// The warning for the first of these nodes that has a threshold. They all share one disk.
+pub(super) async fn warning(
+    cluster: &LocalCluster,
+    client: &kube::Client,
+    nodes: impl IntoIterator<Item = &str>,
+) -> Option<String> {
+    for node in nodes.into_iter().filter(|_| cluster.provider == ProviderKind::K3d) {
+        let config = collection::kubelet_config(client, node).await.unwrap_or_default();
+        let Some(threshold) = config["imageGCHighThresholdPercent"].as_u64().filter(|percent| *percent < 100) else {
+            continue;
+        };
+        let now = match percent_full(client, node).await {
+            Some(full) if full >= threshold => format!(", and by its count it is {full} % full: it is collecting now"),
+            Some(full) => format!("; by its count it is {full} % full"),
+            None => String::new(),
+        };
+        return Some(format!(
+            "the kubelet of {node} collects idle images once the host's disk is {threshold} % full{now}. To turn that \
+             off, create the cluster with --k3s-arg '--kubelet-arg=image-gc-high-threshold=100@server:*;agent:*'"
+        ));
+    }
+    None
+}
+
+/// The kubelet counts reserved blocks as used, so this can be far above what `df` says.
+async fn percent_full(client: &kube::Client, node: &str) -> Option<u64> {
+    let request = Request::new("/api/v1/nodes").get_subresource("proxy/stats/summary", node).ok()?;
+    let summary: Value = client.request(request).await.ok()?;
+    let disk = &summary["node"]["runtime"]["imageFs"];
+    let free = (disk["availableBytes"].as_u64()? * 100).checked_div(disk["capacityBytes"].as_u64()?)?;
+    Some(100u64.saturating_sub(free))
+}

@@ -1,0 +1,208 @@
+//! `loadproof gate` on made-up reports: kind on both runtimes, in two shards each.
+
+mod made_up;
+
+use std::fs;
+
+use made_up::{Folder, cell, check, report, with};
+use rstest::rstest;
+use serde_json::{Value, json};
+
+const POLICY: &str = "cells = [\"kind-docker\", \"kind-podman\"]\nscenarios = [\"multi-image-merge\"]\n";
+const GATE: &str = "gate reports --policy policy.toml";
+const LAST: &str = "reports/kind-podman-2/report.json";
+
+fn part(name: &str, check: Value) -> Value {
+    with(cell(name, &[check]), json!({"provider_sha256": "aaaa", "scenario_sizes": {"multi-image-merge": 2}}))
+}
+
+fn shard(index: u8, cell: Value) -> Value {
+    with(report(&[cell]), json!({"shard": {"index": index, "count": 2}}))
+}
+
+fn green() -> Folder {
+    let folder = Folder::new();
+    folder.write("policy.toml", POLICY);
+    for name in ["kind-docker", "kind-podman"] {
+        folder.write(&format!("reports/{name}-1/report.json"), shard(1, part(name, check("one-by-one", "pass"))));
+        folder.write(&format!("reports/{name}-2/report.json"), shard(2, part(name, check("batch", "pass"))));
+    }
+    folder
+}
+
+/// The last shard, with another check.
+fn last(check: Value) -> Value {
+    shard(2, part("kind-podman", check))
+}
+
+/// The last shard, with other facts about its cell.
+fn last_cell(fields: Value) -> Value {
+    shard(2, with(part("kind-podman", check("batch", "pass")), fields))
+}
+
+/// The last shard, with other facts about its run.
+fn last_run(fields: Value) -> Value {
+    with(last(check("batch", "pass")), fields)
+}
+
+fn known(expires: &str) -> Value {
+    let details = json!({"avoid": "", "expires": expires});
+    with(check("batch", "fail merged"), json!({"known_fault": "kind#3306", "known_fault_details": details}))
+}
+
+#[track_caller]
+fn assert_red(folder: &Folder, reason: &str) {
+    let printed = folder.run(GATE, 1);
+    assert!(printed.contains("The gate is red.") && printed.contains(&format!("red: {reason}")), "{printed}");
+    assert!(printed.contains(&format!("\n::error title=loadproof gate::{reason}")), "{printed}");
+}
+
+#[rstest]
+#[case::all_pass(check("batch", "pass"))]
+#[case::one_skip(check("batch", "skip"))]
+#[case::known_fault(known("2999-01-01"))]
+#[case::fixed_fault(with(check("batch", "pass"), json!({"fixed_fault": "kind#3306"})))]
+fn is_green(#[case] check: Value) {
+    let folder = green();
+    folder.write(LAST, last(check));
+    assert!(folder.run(GATE, 0).contains("The gate is green."));
+    assert!(fs::read_to_string(folder.0.path().join("step.md")).unwrap().contains("The gate is green."));
+}
+
+#[rstest]
+#[case(last(check("batch", "fail missing")), "new failure: multi-image-merge/batch in kind-podman (missing)")]
+#[case(last(check("batch", "error")), "could not tell: multi-image-merge/batch in kind-podman")]
+#[case(last(with(check("batch", "pass"), json!({"flaky": true}))), "flaky check: multi-image-merge/batch")]
+#[case(last(known("2020-01-01")), "expired known fault: multi-image-merge/batch in kind-podman has kind#3306")]
+#[case(last(known("soon")), "expired known fault")]
+#[case(last_run(json!({"complete": false})), "incomplete report: reports/kind-podman-2/report.json")]
+#[case(last_run(json!({"errors": ["no runtime"]})), "incomplete report: reports/kind-podman-2/report.json: no runtime")]
+#[case(last_run(json!({"shard": {"index": 2, "count": 3}})), "missing shard: no report holds 2/2 of kind-podman")]
+#[case(last_run(json!({"loadproof": "9.0.0"})), "different candidates: kind-podman has loadproof")]
+#[case(last_cell(json!({"checks": []})), "checks left out: multi-image-merge in kind-podman ran 1 of its 2 checks")]
+#[case(last_cell(json!({"provider_sha256": "bbbb"})), "different candidates: kind-podman has kind 0.33.0 (SHA-256 aaaa)")]
+#[case(last_cell(json!({"node_image": "other"})), "different candidates: kind-podman has upstream nodes")]
+#[case(last_cell(json!({"loader": "true"})), "different candidates: kind-podman has the provider's loaders")]
+#[case(last_cell(json!({"lab_reasons": ["no podman"]})), "lab cell: kind-podman")]
+fn one_shard_makes_it_red(#[case] shard: Value, #[case] reason: &str) {
+    let folder = green();
+    folder.write(LAST, shard);
+    assert_red(&folder, reason);
+}
+
+/// `kind-podman` in one report.
+fn with_whole_cell(cell: Value) -> Folder {
+    let folder = green();
+    fs::remove_dir_all(folder.0.path().join("reports/kind-podman-1")).unwrap();
+    folder.write(LAST, report(&[with(json!({"provider_sha256": "aaaa"}), cell)]));
+    folder
+}
+
+fn podman(fields: Value) -> Value {
+    with(cell("kind-podman", &[check("batch", "pass")]), fields)
+}
+
+#[rstest]
+#[case(json!({"label": "other"}), "missing cell: no report holds kind-podman")]
+#[case(json!({"checks": [with(check("a", "pass"), json!({"scenario": "other"}))]}), "missing scenario")]
+#[case(json!({"checks": [check("a", "skip")]}), "skipped scenario: multi-image-merge in kind-podman")]
+#[case(json!({"checks": [with(check("a", "pass"), json!({"provoked": true}))]}), "only provoked checks")]
+#[case(json!({"checks": [with(check("a", "pass"), json!({"provoked": true})), check("b", "skip")]}), "skipped scenario")]
+#[case(json!({"left_out": 3}), "checks left out")]
+#[case(json!({"nodes": "lab"}), "lab cell")]
+#[case(json!({"provider_sha256": "bbbb"}), "different candidates: kind-docker has")]
+#[case(json!({"provider_version": "0.32.0", "architecture": "arm64"}), "different candidates: kind-docker has")]
+#[case(json!({"nodes": "custom", "node_image": "mine"}), "different candidates: kind-docker has")]
+#[case(json!({"runtime": "docker", "label": "kind-podman"}), "wrong set-up: kind-podman must have kind on podman")]
+fn one_cell_makes_it_red(#[case] fields: Value, #[case] reason: &str) {
+    assert_red(&with_whole_cell(podman(fields)), reason);
+}
+
+#[rstest]
+#[case("allow-lab = true", json!({"nodes": "lab"}), 0)]
+#[case("", json!({"architecture": "arm64", "provider_sha256": "bbbb"}), 0)]
+#[case("cell.kind-podman.version = 'v0.19.0'", json!({"provider_version": "0.19.0"}), 0)]
+#[case("cell.kind-podman.version = '0.33.0'", json!({"provider_version": "0.33.0-alpha"}), 1)]
+#[case("cell.kind-podman.node-image = 'a/b'", json!({"nodes": "custom", "node_image": "docker.io/a/b"}), 0)]
+#[case("cell.kind-podman.node-image = 'a/b'", json!({}), 1)]
+#[case("cell.kind-podman.rootless = true", json!({"rootless": true}), 0)]
+#[case("cell.kind-podman.rootless = true", json!({}), 1)]
+#[case("cell.kind-podman.architecture = 'arm64'", json!({"architecture": "amd64"}), 1)]
+#[case("strict = true", json!({"checks": [known("2999-01-01")]}), 1)]
+fn the_policy_decides(#[case] setting: &str, #[case] fields: Value, #[case] status: i32) {
+    let folder = with_whole_cell(podman(fields));
+    folder.write("policy.toml", format!("{POLICY}{setting}"));
+    folder.run(GATE, status);
+}
+
+#[test]
+fn a_shard_with_no_checks_need_not_know_the_architecture() {
+    let folder = green();
+    folder.write("policy.toml", format!("{POLICY}cell.kind-podman.architecture = 'arm64'"));
+    let both = [check("one-by-one", "pass"), check("batch", "pass")];
+    folder.write(
+        "reports/kind-podman-1/report.json",
+        with(last_cell(json!({"checks": []})), json!({"shard": {"index": 1, "count": 2}})),
+    );
+    folder.write(LAST, last_cell(json!({"architecture": "arm64", "checks": both})));
+    folder.run(GATE, 0);
+}
+
+#[test]
+fn a_second_try_does_not_cover_up_the_first() {
+    let folder = green();
+    folder.write("reports/again/report.json", last(check("batch", "pass")));
+    folder.run(GATE, 0);
+    folder.write(LAST, last(known("2999-01-01")));
+    assert_red(&folder, "different results: multi-image-merge/batch in kind-podman is pass in reports/again");
+}
+
+#[test]
+fn the_merged_report_links_to_reproducers_and_replaces_no_shard() {
+    let folder = green();
+    folder.write(LAST, last(with(known("2999-01-01"), json!({"reproducer": "batch/reproduce.sh"}))));
+    folder.run(&format!("{GATE} --out reports/merged"), 0);
+    let page = fs::read_to_string(folder.0.path().join("reports/merged/report.html")).unwrap();
+    assert!(page.contains("href=\"./../kind-podman-2/batch/reproduce.sh\""));
+
+    fs::remove_file(folder.0.path().join(LAST)).unwrap();
+    assert_red(&folder, "missing shard: no report holds 2/2 of kind-podman");
+}
+
+#[test]
+fn a_file_that_is_cut_short_or_absent_is_red_and_a_newer_one_is_refused() {
+    let folder = green();
+    assert!(
+        folder.run(&format!("{GATE} absent"), 1).contains("missing report: there is no report.json of a run in absent")
+    );
+    folder.write(LAST, &last(check("batch", "pass")).to_string()[..100]);
+    assert_red(&folder, &format!("incomplete report: {LAST} is cut short"));
+    folder.write(LAST, json!({"schema": 2}));
+    assert!(folder.run(GATE, 2).contains(&format!("{LAST} has schema 2")));
+}
+
+#[test]
+fn a_policy_saved_on_windows_reads_the_same() {
+    let folder = green();
+    let plain = folder.run(GATE, 0);
+    folder.write("policy.toml", format!("\u{feff}{}", POLICY.replace('\n', "\r\n")));
+    assert_eq!(folder.run(GATE, 0), plain);
+}
+
+#[rstest]
+#[case(format!("{POLICY}allow_lab = true"), "3: unknown key `allow_lab`; did you mean `allow-lab`?")]
+#[case(POLICY.replace("image", "imag"), "2: unknown scenario `multi-imag-merge`; did you mean `multi-image-merge`?")]
+#[case(POLICY.replace("podman", "podmn"), "1: unknown cell `kind-podmn`; did you mean `kind-podman`?")]
+#[case(POLICY.replace("podman", "docker"), "1: the cell `kind-docker` is named twice")]
+#[case(POLICY.replace("\"multi-image-merge\"", ""), "2: `scenarios` is empty")]
+#[case("cells = []\nscenarios = []".into(), "1: `cells` is empty")]
+#[case(format!("{POLICY}[cell.k3d-docker]"), "3: `[cell.k3d-docker]` is not in `cells`")]
+#[case(format!("{POLICY}[cell.kind-docker]\nversoin = '1'"), "4: unknown key `versoin`; did you mean `version`?")]
+#[case(format!("{POLICY}[cell.kind-docker]\nversion = 'latest'"), "4: `latest` is not a version")]
+#[case(format!("{}[cell.mine]", POLICY.replace("kind-docker", "mine")), "1: the name `mine` does not tell the provider")]
+fn a_mistake_in_the_policy_names_its_line(#[case] policy: String, #[case] message: &str) {
+    let folder = green();
+    folder.write("policy.toml", policy);
+    let printed = folder.run(GATE, 2);
+    assert!(printed.starts_with(&format!("error: policy.toml:{message}")), "{printed}");
+}

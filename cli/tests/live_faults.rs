@@ -1,0 +1,99 @@
+//! Faults in the middle of a run. Each must end in bounded time with the right exit code, and with no false verdict.
+//!
+//! Cut downloads are tested beside the downloader, and an interrupted build in `lab.rs`.
+
+mod live;
+mod watched;
+
+use std::fs;
+
+use loadproof_harness::{
+    command::Command,
+    finding::FindingId,
+    plan::RuntimeKind,
+    report::{Report, Verdict},
+};
+use rustix::process::{Pid, Signal, kill_process};
+use watched::Host;
+
+const MERGE: &str = "--provider k3d --scenario multi-image-merge";
+
+#[tokio::test]
+#[ignore = "needs a live cluster: run cargo xtask test"]
+async fn a_killed_node_gives_errors() {
+    let host = Host::of(RuntimeKind::Docker).await;
+    let run = host.start("killed-node", MERGE);
+    let cluster = host.await_a_fixture().await;
+    host.runtime().cli().args(["kill", &format!("k3d-{cluster}-agent-0")]).output().await.unwrap();
+    let (status, report) = run.end().await;
+    assert_eq!(status, Some(3));
+    assert_only_errors(&report.unwrap(), "agent-0");
+    host.assert_no_trace_within(0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a live cluster: run cargo xtask test"]
+async fn a_stopped_runtime_gives_errors_and_the_next_run_works() {
+    let host = Host::of(RuntimeKind::Docker).await;
+    let run = host.start("stopped-runtime", MERGE);
+    host.await_a_fixture().await;
+    // The lab's engine, which this test started.
+    let engine = tokio::net::UnixStream::connect(&host.runtime().socket).await.unwrap().peer_cred().unwrap().pid();
+    kill_process(Pid::from_raw(engine.unwrap()).unwrap(), Signal::TERM).unwrap();
+    let (status, report) = run.end().await;
+    assert_eq!(status, Some(3));
+    assert_only_errors(&report.unwrap(), "");
+    drop(host);
+
+    let folder = live::folder("after-stopped-runtime");
+    let next =
+        "conformance --nodes lab --runtime-from lab --runtime docker --provider k3d --check multi-image-merge/batch";
+    live::loadproof(&folder, next, 0).await;
+    live::loadproof(&folder, "clean", 0).await;
+    assert!(live::loadproof(&folder, "clean", 0).await.contains("Nothing to clean"));
+}
+
+#[tokio::test]
+#[ignore = "needs a live cluster: run cargo xtask test"]
+async fn a_loader_that_hangs_fails_its_check_and_does_not_hold_up_the_rest() {
+    let host = Host::of(RuntimeKind::Docker).await;
+    let run = host.start("hang", &format!("{MERGE} --load-timeout 2 --loader 'sh -c \"sleep 600\" {{images}}'"));
+    let (status, report) = run.end().await;
+    assert_eq!(status, Some(1));
+    let report = report.unwrap();
+    assert_eq!(report.checks().filter(|check| check.finding_ids() == [FindingId::Hung].into()).count(), 2);
+    assert!(report.checks().all(|check| check.verdict != Verdict::Pass));
+    host.assert_no_trace_within(0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a live cluster: run cargo xtask test"]
+async fn a_full_output_folder_is_named_as_the_cause() {
+    let (host, disk) = (Host::of(RuntimeKind::Docker).await, tempfile::tempdir().unwrap());
+    Command::of(["mount", "-t", "tmpfs", "-o", "size=256k", "small"]).arg(disk.path()).output().await.unwrap();
+    let run = host.start_into("full-disk", MERGE, disk.path());
+    host.await_a_fixture().await;
+    let is_full = fs::write(disk.path().join("filler"), vec![1; 256 << 10]).is_err();
+    let said = run.log.clone();
+    let (status, report) = run.end().await;
+    Command::of(["umount", "-l"]).arg(disk.path()).output().await.unwrap();
+
+    assert!(is_full);
+    assert_eq!((status, report.unwrap().complete), (Some(3), false));
+    assert!(fs::read_to_string(said).unwrap().contains("No space left on device"));
+    host.assert_no_trace_within(0).await;
+}
+
+/// The fault came before any node status could have caught up, so nothing can have been proved.
+#[track_caller]
+fn assert_only_errors(report: &Report, cause: &str) {
+    assert_eq!(report.checks().count(), 24);
+    for check in report.checks() {
+        assert_eq!(check.verdict, Verdict::Error, "{}", check.id());
+        assert!(
+            check.reason.as_ref().is_some_and(|reason| !reason.is_empty() && reason.contains(cause)),
+            "{:?}",
+            check.reason
+        );
+    }
+}

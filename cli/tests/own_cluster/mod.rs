@@ -1,0 +1,186 @@
+//! Clusters made as a user makes them, with the bare tools of `loadproof lab exec`.
+
+#![allow(dead_code, reason = "each test program uses a part")]
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use loadproof_harness::{
+    command::{Command, Record},
+    fixture::{Architecture, Archive, Fixture, Image, Shape},
+};
+use serde_json::{Value, json};
+
+pub const LOADPROOF: &str = env!("CARGO_BIN_EXE_loadproof");
+const INSIDE: &str = "LOADPROOF_TEST_FOLDER";
+
+/// Runs the calling test again under `lab exec`, with a folder and a kubeconfig of its own, and `body` in there.
+pub fn in_lab(lab: &[&str], test: &str, body: impl Future<Output = Result<()>>) {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    if env::var_os(INSIDE).is_some() {
+        tokio::runtime::Runtime::new().unwrap().block_on(body).unwrap();
+        return fs::write(file("passed"), "").unwrap();
+    }
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let folder = tempfile::tempdir().unwrap();
+    let again = Command::of([LOADPROOF, "lab", "exec"])
+        .args(lab)
+        .arg("--")
+        .arg(env::current_exe().unwrap())
+        .args([test, "--exact", "--ignored", "--nocapture"])
+        .env(INSIDE, folder.path())
+        .env("KUBECONFIG", folder.path().join("kubeconfig"));
+    assert!(again.to_process().status().unwrap().success());
+    assert!(folder.path().join("passed").exists(), "there is no test named {test}");
+}
+
+/// A path in the test's own folder.
+pub fn file(name: &str) -> PathBuf {
+    Path::new(&env::var_os(INSIDE).unwrap()).join(name)
+}
+
+/// `docker` or `podman`.
+pub fn runtime() -> String {
+    env::var("KIND_EXPERIMENTAL_PROVIDER").unwrap()
+}
+
+/// A name that no other run has.
+pub fn unique(name: &str) -> String {
+    format!("lp{}-{name}", std::process::id())
+}
+
+pub fn architecture() -> Architecture {
+    if cfg!(target_arch = "aarch64") { Architecture::Arm64 } else { Architecture::Amd64 }
+}
+
+/// A fixture that prints `marker`, named for `name`.
+pub fn image(name: &str, marker: &str) -> Image {
+    Fixture::new(marker, Shape::OneLayer, architecture()).named(format!("example.test/{}:v1", unique(name)))
+}
+
+pub fn write(archive: Archive) -> Result<String> {
+    let (_, path) = tempfile::Builder::new().suffix(".tar").tempfile_in(file(""))?.keep()?;
+    archive.write(&path)?;
+    Ok(path.display().to_string())
+}
+
+pub async fn run(words: &[&str]) -> Result<String> {
+    Command::of(words).deadline(Duration::from_secs(300)).output().await
+}
+
+pub async fn put_on_host(images: &[Image]) -> Result<()> {
+    run(&[&runtime(), "load", "-i", &write(Archive::docker(images))?]).await.map(drop)
+}
+
+pub async fn loadproof(words: &[&str]) -> Result<Record> {
+    Command::new(LOADPROOF).args(words).deadline(Duration::from_secs(300)).run().await
+}
+
+/// The JSON that a command prints, if it exits as expected.
+pub async fn answer(words: &[&str], exit: i32) -> Result<Value> {
+    let record = loadproof(&[words, &["--json"]].concat()).await?;
+    ensure!(
+        record.status == Some(exit),
+        "`{}` {}, not {exit}\n{}",
+        record.command,
+        record.ending(),
+        record.last_words(200)
+    );
+    serde_json::from_str(&record.stdout).context("not JSON")
+}
+
+/// One field of each item of a list.
+pub fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    list.as_array().into_iter().flatten().filter_map(|item| item[field].as_str()).collect()
+}
+
+/// Runs its commands when it is dropped, also in a panic.
+struct Cleanup(Vec<Command>);
+
+impl Drop for Cleanup {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|command| drop(command.to_process().output()));
+    }
+}
+
+/// Removes this run's image names from the host when it is dropped.
+pub struct HostImages;
+
+impl Drop for HostImages {
+    fn drop(&mut self) {
+        let list = Command::of([&runtime(), "images", "--format", "{{.Repository}}:{{.Tag}}"]).to_process().output();
+        let names = list.map(|list| String::from_utf8_lossy(&list.stdout).into_owned()).unwrap_or_default();
+        let own = names.lines().filter(|name| name.contains(&unique("")));
+        drop(Cleanup(vec![Command::of([&runtime(), "rmi", "--force"]).args(own)]));
+    }
+}
+
+/// A cluster that is deleted when this is dropped.
+pub struct Cluster {
+    pub name: String,
+    _cleanup: Cleanup,
+}
+
+impl Cluster {
+    /// Plain `kind create cluster`, run with these variables.
+    pub async fn kind(workers: usize, variables: &[(&str, &str)]) -> Result<Self> {
+        let name = unique("kind");
+        let cleanup = Cleanup(vec![Command::of(["kind", "delete", "cluster", "--name", &name])]);
+        let nodes = [vec![json!({"role": "control-plane"})], vec![json!({"role": "worker"}); workers]].concat();
+        let config = json!({"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4", "nodes": nodes});
+        fs::write(file("kind.yaml"), config.to_string())?;
+        let create =
+            Command::of(["kind", "create", "cluster", "--name", &name, "--image", &env::var("LOADPROOF_KIND_NODE")?])
+                .arg("--config")
+                .arg(file("kind.yaml"))
+                .deadline(Duration::from_secs(400));
+        variables.iter().fold(create, |create, (name, value)| create.env(name, value)).output().await?;
+        Ok(Self { name, _cleanup: cleanup })
+    }
+
+    /// One k3d server with k3d's own threshold for collection, and no context.
+    pub async fn k3d() -> Result<Self> {
+        let name = unique("k3d");
+        let cleanup = Cleanup(vec![
+            Command::of(["k3d", "cluster", "delete", &name]).env("KUBECONFIG", file("unused")),
+            Command::of([&runtime(), "network", "rm", &name]),
+        ]);
+        // podman's default network has no DNS.
+        run(&[&runtime(), "network", "create", &name]).await?;
+        let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+        Command::of(["k3d", "cluster", "create", &name, "--image", &env::var("LOADPROOF_K3D_NODE")?, "--no-lb"])
+            .args([
+                "--network",
+                &name,
+                "--api-port",
+                &address,
+                "--timeout",
+                "240s",
+                "--kubeconfig-update-default=false",
+            ])
+            // A full disk on this machine must not take the test's images.
+            .args(["--k3s-arg", "--kubelet-arg=minimum-image-ttl-duration=1h@server:*"])
+            .deadline(Duration::from_secs(300))
+            .output()
+            .await?;
+        Ok(Self { name, _cleanup: cleanup })
+    }
+
+    /// `kind load`, with the words that follow it.
+    pub async fn load(&self, words: &[&str]) -> Result<()> {
+        run(&[&["kind", "load"], words, &["--name", &self.name]].concat()).await.map(drop)
+    }
+
+    /// The load of kind#3306. Docker does not merge, so there the archive that podman would write is loaded.
+    pub async fn load_merged(&self, first: &Image, second: &Image) -> Result<()> {
+        if runtime() == "podman" {
+            return self.load(&["docker-image", &first.name, &second.name]).await;
+        }
+        self.load(&["image-archive", &write(Archive::docker(&[first.clone(), first.named(&second.name)]))?]).await
+    }
+}
