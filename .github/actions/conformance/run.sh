@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Turns the action's inputs into a run of `loadproof conformance`, and of `loadproof gate` if there is a policy.
+set -euo pipefail
+
+command=(loadproof conformance)
+flag() { [[ -z $2 ]] || command+=("--$1=$2"); }
+
+flag runtime "$INPUT_RUNTIME"
+flag provider "$INPUT_PROVIDER"
+if [[ -z $INPUT_PROVIDER ]]; then
+  flag provider "${INPUT_KIND:+kind}"
+  flag provider "${INPUT_K3D:+k3d}"
+fi
+flag kind "$INPUT_KIND"
+flag k3d "$INPUT_K3D"
+flag node-image "$INPUT_NODE_IMAGE"
+[[ -n $INPUT_NODE_IMAGE ]] || flag nodes "${LOADPROOF_NODES:-upstream}"
+set -f
+for scenario in $INPUT_SCENARIOS; do flag scenario "$scenario"; done
+flag profile "$INPUT_PROFILE"
+flag shard "$INPUT_SHARD"
+flag cell-name "$INPUT_CELL_NAME"
+flag known-faults "$INPUT_KNOWN_FAULTS"
+flag upgrade-controller "$INPUT_UPGRADE_CONTROLLER"
+flag out "$INPUT_OUT"
+[[ $INPUT_STRICT != true ]] || command+=(--strict)
+
+status=0
+if [[ $INPUT_RUNTIME == podman && $INPUT_ROOTLESS != true && $UID != 0 ]]; then
+  # podman is rootless for anyone but root, who must keep off the runner's own folders.
+  sudo --preserve-env --set-home env -u XDG_RUNTIME_DIR -u XDG_CONFIG_HOME "PATH=$PATH" "${command[@]}" || status=$?
+  [[ ! -d $INPUT_OUT ]] || sudo chown -R "$UID" -- "$INPUT_OUT"
+else
+  "${command[@]}" || status=$?
+fi
+
+# A shard may hold nothing but skipped and provoked checks. The gate judges the shards together.
+[[ -z $INPUT_SHARD || $status != 4 ]] || status=0
+[[ -z $INPUT_POLICY ]] || loadproof gate "--policy=$INPUT_POLICY" -- "$INPUT_OUT"
+exit "$status"
