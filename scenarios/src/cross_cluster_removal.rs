@@ -106,7 +106,7 @@ async fn removed_from_host(trial: Trial) -> Outcome {
 
 async fn deleted(trial: Trial) -> Outcome {
     let app = trial.image("app");
-    as_set_up(trial.prepare(slice::from_ref(&app)).await)?;
+    as_set_up(&trial, trial.prepare(slice::from_ref(&app)).await)?;
     if trial.provokes() {
         delete(&trial, &app).await?;
     }
@@ -118,11 +118,11 @@ async fn collected(trial: Trial) -> Outcome {
     let node = trial.cluster().worker();
     // Each is made safe before the next comes, and the idle one is the youngest: a kubelet that takes it has
     // passed over the others.
-    as_set_up(trial.prepare(slice::from_ref(&pinned)).await)?;
+    as_set_up(&trial, trial.prepare(slice::from_ref(&pinned)).await)?;
     pin(&trial, &node, &pinned).await?;
-    as_set_up(trial.prepare(slice::from_ref(&used)).await)?;
-    as_set_up(keep_running(&trial, &node, &used).await)?;
-    as_set_up(trial.prepare(slice::from_ref(&idle)).await)?;
+    as_set_up(&trial, trial.prepare(slice::from_ref(&used)).await)?;
+    as_set_up(&trial, keep_running(&trial, &node, &used).await)?;
+    as_set_up(&trial, trial.prepare(slice::from_ref(&idle)).await)?;
 
     if trial.provokes() {
         trial.start_collection().await?;
@@ -180,11 +180,11 @@ async fn keep_running(trial: &Trial, node: &Node, image: &Image) -> Outcome {
 }
 
 /// A finding from before the cause was set up must not pass for the provoked one.
-fn as_set_up(outcome: Outcome) -> Outcome {
-    match outcome {
-        Err(Stop::Found) => Err(anyhow!("an image was not in place before the cause was set up").into()),
-        other => other,
+fn as_set_up(trial: &Trial, outcome: Outcome) -> Outcome {
+    if trial.has_a_provoked_finding() {
+        return Err(anyhow!("an image was gone before the cause was set up").into());
     }
+    outcome
 }
 
 #[cfg(test)]

@@ -54,8 +54,9 @@ impl KnownFaults {
 
     /// Marks a failure as known if it has exactly an entry's findings, and a pass as fixed if a fault was expected.
     pub fn apply(&self, cell: &CellReport, check: &mut CheckReport) {
-        // A provoked check tests our diagnosis, so its failure is never upstream's.
-        let expected = if check.provoked { Vec::new() } else { self.expected(cell, &check.id()) };
+        let mut expected = self.expected(cell, &check.id());
+        // A provoked check tests our diagnosis. Only a race in a load that sets its scene makes its failure upstream's.
+        expected.retain(|fault| !check.provoked || fault.strikes_anywhere());
         let known = expected.iter().rfind(|fault| check.verdict == Verdict::Fail && fault.explains(check));
         let fixed = expected.iter().rfind(|fault| check.verdict == Verdict::Pass && !fault.intermittent);
         check.known_fault = known.map(|fault| fault.id.clone());

@@ -140,3 +140,16 @@ fn printed_entries_make_the_new_failures_known() {
     assert!(!report.checks().any(CheckReport::is_new_failure));
     assert_eq!(entries_for_new_failures(&report), "");
 }
+
+#[rstest]
+#[case::named("merge/batch", "too early", false)]
+#[case::a_race("*", "too early", true)]
+#[case::not_the_race("*", "done", false)]
+fn only_a_race_in_its_load_excuses_a_provoked_check(#[case] checks: &str, #[case] output: &str, #[case] known: bool) {
+    let list = parse(&(ENTRY.replace("merge/batch", checks) + "intermittent = true\nloader-says = 'too early'"));
+    let mut check = CheckReport { provoked: true, ..CheckReport::new("merge", "batch", Verdict::Fail) };
+    check.findings.push(Finding::new(FindingId::Merged, "wrong"));
+    check.loads.push(LoadReport { command: String::new(), status: Some(0), output: output.to_owned() });
+    list.unwrap().apply(&cell(), &mut check);
+    assert_eq!(check.known_fault.is_some(), known);
+}

@@ -179,6 +179,11 @@ impl Trial {
         self.state.mode != Mode::WithoutCause
     }
 
+    /// Whether any of the findings that the check is meant to provoke has been found so far.
+    pub fn has_a_provoked_finding(&self) -> bool {
+        self.log().findings.iter().any(|finding| self.state.case.check.provokes.contains(&finding.id))
+    }
+
     /// Whether this witness may be asked. Only `selftest --without` switches one off.
     pub fn may_ask(&self, witness: Witness) -> bool {
         self.state.shared.settings.without != Some(witness)
