@@ -23,7 +23,7 @@ pub use self::{
 };
 use crate::{
     cache::Cache,
-    catalogue::Case,
+    catalogue::{Case, Check},
     cluster::Cluster,
     plan::{CellPlan, ProviderKind, RuntimeKind},
     report::{CellReport, Span, Verdict},
@@ -143,7 +143,7 @@ impl Cell {
             Some(_) => self.shared.jobs.acquire().await?,
             None => {
                 let _next_in_line = self.waiting_room.acquire().await?;
-                self.shared.jobs.acquire().await?
+                self.shared.jobs.acquire_many(self.shared.jobs_taken_by(&case.check)?).await?
             }
         };
         let start_s = self.shared.now_s();
@@ -195,6 +195,11 @@ impl Shared {
             return Ok(None);
         }
         Ok(Some(self.jobs.acquire_many(self.settings.jobs.try_into()?).await?))
+    }
+
+    /// A check that is alone on the shared cluster may start it again, which needs the same pause as a boot.
+    fn jobs_taken_by(&self, check: &Check) -> Result<u32> {
+        Ok(if check.is_alone && self.is_k3d_on_podman() { self.settings.jobs.try_into()? } else { 1 })
     }
 
     fn is_k3d_on_podman(&self) -> bool {
