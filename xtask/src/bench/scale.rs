@@ -43,10 +43,10 @@ pub(crate) async fn work() -> Result<Exit> {
 
     let (few, many) = (reports[1].wall_s, reports[2].wall_s);
     progress::say(&format!(
-        "scale: {FEW} images in {few:.1} s and {} in {many:.1} s, which is {:.1} times as long (target 10: {})",
+        "{FEW} images in {few:.1} s and {} in {many:.1} s, which is {:.1} times as long {}",
         10 * FEW,
         many / few,
-        super::met_or_missed(many <= 10.0 * few),
+        super::against(10.0, many <= 10.0 * few),
     ));
     Ok(Exit::Success)
 }

@@ -45,6 +45,12 @@ load_archive() {
   kind load image-archive --quiet --name "$1" images.tar
 }
 
+# submit CLUSTER API KIND NAME SPEC: creates an object and prints its UID.
+submit() {
+  printf 'apiVersion: %s\nkind: %s\nmetadata: {name: %s}\nspec: %s\n' "${@:2}" |
+    k "$1" create -f - -o 'jsonpath={.metadata.uid}'
+}
+
 # pod_spec NODE POLICY NAME...
 pod_spec() {
   local containers='' index=0 name
@@ -56,7 +62,8 @@ pod_spec() {
 check_markers() {
   local index=0 name
   for name in "${@:3}"; do
-    [ "$(k "$1" logs "$2" -c "c$((index++))")" = "${content[$name]}" ] || fail "$name prints another marker"
+    [ "$(k "$1" logs "$2" -c "c$index")" = "${content[$name]}" ] || fail "$name prints another marker"
+    index=$((index + 1))
   done
 }
 
@@ -64,8 +71,8 @@ check_markers() {
 prove() {
   local node name
   for node in $(kind get nodes --name "$1"); do
-    echo "{apiVersion: v1, kind: Pod, metadata: {name: p$((++pods))}, spec: $(pod_spec "$node" "${policy:-Never}" "${@:2}")}" >pod.yaml
-    k "$1" create -f pod.yaml
+    pods=$((pods + 1))
+    submit "$1" v1 Pod "p$pods" "$(pod_spec "$node" "${policy:-Never}" "${@:2}")"
     k "$1" wait "--for=jsonpath={.status.phase}=Succeeded" "pod/p$pods" --timeout=120s
     check_markers "$1" "p$pods" "${@:2}"
     for name in "${@:2}"; do
@@ -78,8 +85,7 @@ prove() {
 # through_a_job NAME...: each name stays whole in the Job and its pod, and the Job keeps its UID.
 through_a_job() {
   local job=j$((++pods)) uid name
-  uid=$(echo "{apiVersion: batch/v1, kind: Job, metadata: {name: $job}, spec: {template: {spec: $(pod_spec "$a-worker" Never "$@")}}}" |
-    k "$a" create -f - -o 'jsonpath={.metadata.uid}')
+  uid=$(submit "$a" batch/v1 Job "$job" "{template: {spec: $(pod_spec "$a-worker" Never "$@")}}")
   k "$a" wait --for=condition=Complete "job/$job" --timeout=120s
   [ "$(k "$a" get job "$job" -o 'jsonpath={.metadata.uid}')" = "$uid" ] || fail "the Job was made again"
   for name; do
