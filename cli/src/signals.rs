@@ -11,7 +11,13 @@ use tokio::{
 pub(crate) struct Signals(watch::Receiver<Option<Exit>>);
 
 impl Signals {
-    pub(crate) fn listen() -> Result<Self> {
+    /// For a command whose clusters have keepers.
+    pub(crate) fn listen_for_a_run() -> Result<Self> {
+        Self::listen("stopping and cleaning up; a second signal leaves that to the keepers")
+    }
+
+    /// `notice` tells the user what the first signal does.
+    pub(crate) fn listen(notice: &'static str) -> Result<Self> {
         let (sender, receiver) = watch::channel(None);
         for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
             let (mut stream, sender) = (signal(kind)?, sender.clone());
@@ -21,7 +27,7 @@ impl Signals {
                     if sender.send_replace(Some(exit)).is_some() {
                         std::process::exit(exit.code().into());
                     }
-                    progress::note("stopping and cleaning up; a second signal leaves that to the keepers");
+                    progress::note(notice);
                 }
             });
         }

@@ -90,7 +90,7 @@ async fn step(args: &Args) -> Result<Exit> {
     let mut flags = args.conformance_flags(args.provider.or(given.map(|(provider, _)| provider)))?;
     flags.extend(given.map(|(provider, program)| format!("--{provider}={program}")));
     Ok(match Trials::new(flags)?.run_aloud(&args.out).await? {
-        Ending::Stopped(signal) => Exit::Signal(signal),
+        Ending::Stopped(exit) => exit,
         Ending::NoReport(_) => GIT_SKIP,
         // A provoked check that fails says nothing about the commit.
         Ending::Ran(report) => match Judgement::strict(&report) {
@@ -104,7 +104,7 @@ async fn step(args: &Args) -> Result<Exit> {
 async fn search_releases(args: &Args) -> Result<Exit> {
     let provider = args.provider.expect("clap requires it without --step");
     let releases = releases::between(provider, &args.releases, args.good.as_deref(), args.bad.as_deref())?;
-    let mut trials = Trials::new(args.conformance_flags(Some(provider))?)?;
+    let trials = Trials::new(args.conformance_flags(Some(provider))?)?;
     let folder = |index: usize| args.out.join(releases::folder_name(index, &releases[index]));
     let name = |index: usize| format!("{provider} {}", releases[index]);
     let say = |line: String| progress::say(&terminal::inert(&line));
@@ -115,7 +115,7 @@ async fn search_releases(args: &Args) -> Result<Exit> {
     while let Some(index) = search.next() {
         let step = progress::step(terminal::inert(&format!("trying {}", name(index))));
         let judgement = match trials.run_quietly(&format!("--{provider}={}", releases[index]), &folder(index)).await? {
-            Ending::Stopped(signal) => return Ok(Exit::Signal(signal)),
+            Ending::Stopped(exit) => return Ok(exit),
             Ending::NoReport(reason) => search.step_over(index, reason),
             Ending::Ran(report) => {
                 used_the_lab |= report.cells.iter().any(|cell| cell.used_the_lab());

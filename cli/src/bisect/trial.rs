@@ -10,44 +10,42 @@ use std::{
 use anyhow::{Context, Result};
 use loadproof_harness::{
     command::Command,
+    exit::Exit,
     report::{REPORT_FILE, Report},
 };
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::signal::unix::{self, SignalKind};
+
+use crate::signals::Signals;
 
 pub(super) enum Ending {
     Ran(Report),
     /// With the reason.
     NoReport(String),
-    /// We got this signal, and the run has cleaned up.
-    Stopped(u8),
+    /// We got a signal, and the run has cleaned up.
+    Stopped(Exit),
 }
 
 /// Runs that share their flags.
 pub(super) struct Trials {
     command: Command,
-    interrupt: unix::Signal,
-    terminate: unix::Signal,
-    hang_up: unix::Signal,
+    signals: Signals,
 }
 
 impl Trials {
     pub(super) fn new(flags: Vec<String>) -> Result<Self> {
         Ok(Self {
             command: Command::new(std::env::current_exe()?).arg("conformance").args(flags),
-            interrupt: unix::signal(SignalKind::interrupt())?,
-            terminate: unix::signal(SignalKind::terminate())?,
-            hang_up: unix::signal(SignalKind::hangup())?,
+            signals: Signals::listen("stopping the run; a second signal does not wait for it")?,
         })
     }
 
     /// A run that prints as usual.
-    pub(super) async fn run_aloud(&mut self, out: &Path) -> Result<Ending> {
+    pub(super) async fn run_aloud(&self, out: &Path) -> Result<Ending> {
         self.run(self.command.to_process(), out).await
     }
 
     /// A run with one more flag, whose output goes to `conformance.log` beside its report.
-    pub(super) async fn run_quietly(&mut self, flag: &str, out: &Path) -> Result<Ending> {
+    pub(super) async fn run_quietly(&self, flag: &str, out: &Path) -> Result<Ending> {
         let path = out.join("conformance.log");
         let log = fs::create_dir_all(out).and_then(|()| File::create(&path));
         let log = log.with_context(|| format!("cannot create {}", path.display()))?;
@@ -64,7 +62,7 @@ impl Trials {
         })
     }
 
-    async fn run(&mut self, mut process: std::process::Command, out: &Path) -> Result<Ending> {
+    async fn run(&self, mut process: std::process::Command, out: &Path) -> Result<Ending> {
         let report = out.join(REPORT_FILE);
         if report.exists() {
             fs::remove_file(&report).with_context(|| format!("cannot remove the earlier {}", report.display()))?;
@@ -72,21 +70,13 @@ impl Trials {
         // In a group of its own it gets Ctrl-C once, from us. A second one would cut its clean-up short.
         process.arg("--out").arg(out).stdin(Stdio::null()).process_group(0);
         let mut child = tokio::process::Command::from(process).spawn().context("cannot start loadproof")?;
-        let mut stopped_by = None;
-        let status = loop {
-            let signal = tokio::select! {
-                status = child.wait() => break status?,
-                _ = self.interrupt.recv() => Signal::INT,
-                _ = self.terminate.recv() => Signal::TERM,
-                _ = self.hang_up.recv() => Signal::HUP,
-            };
-            stopped_by = u8::try_from(signal.as_raw()).ok();
-            if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-                let _ = kill_process(pid, signal);
-            }
-        };
-        Ok(match (stopped_by, Report::read(&report)) {
-            (Some(signal), _) => Ending::Stopped(signal),
+        let ended = self.signals.unless(child.wait()).await;
+        if let (None, Some(id)) = (ended, child.id().and_then(|id| Pid::from_raw(id.cast_signed()))) {
+            let _ = kill_process(id, Signal::TERM);
+        }
+        let status = child.wait().await?;
+        Ok(match (self.signals.received(), Report::read(&report)) {
+            (Some(exit), _) => Ending::Stopped(exit),
             // A run that refuses its input leaves a blank report, and the reason in its output.
             (None, Ok(report)) if !report.cells.is_empty() || !report.errors.is_empty() => Ending::Ran(report),
             (None, _) => Ending::NoReport(format!("the run ended with {status}")),

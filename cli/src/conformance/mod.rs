@@ -25,7 +25,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     let users_faults = args.read_known_faults()?;
     let out = Out::claim(args.out.as_deref())?;
     let settings = args.settings(&out.path)?;
-    let signals = Signals::listen()?;
+    let signals = Signals::listen_for_a_run()?;
     let mut report = Report {
         schema: SCHEMA,
         loadproof: env!("CARGO_PKG_VERSION").to_owned(),

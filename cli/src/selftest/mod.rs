@@ -37,7 +37,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> Result<Exit> {
     args.scope.validate()?;
-    let (signals, out) = (Signals::listen()?, tempfile::tempdir()?);
+    let (signals, out) = (Signals::listen_for_a_run()?, tempfile::tempdir()?);
     let mut settings = args.scope.settings(out.path())?;
     settings.without = args.without;
     let faults = loadproof_scenarios::expectations()?.known_faults;

@@ -4,15 +4,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
-use kube::{Api, runtime::wait::await_condition};
-use loadproof_harness::{exit::Exit, judge::Evidence, progress, witness::pod::Probe};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use loadproof_harness::{
+    exit::Exit,
+    judge::Evidence,
+    progress,
+    witness::pod::{self, Probe},
+};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     answer::Answer,
     own_cluster::{OwnCluster, survey::Request},
+    signals::Signals,
 };
 
 /// No image has this, so the container is made from the image and then fails to start.
@@ -40,11 +45,8 @@ async fn try_observe(
     doubts: &mut Vec<String>,
 ) -> Result<Option<Exit>> {
     let client = cluster.client().await?;
-    // A cluster that was made a moment ago refuses every pod until this exists.
-    let accounts = Api::<ServiceAccount>::namespaced(client.clone(), NAMESPACE);
-    let has_account = await_condition(accounts, "default", |account: Option<&ServiceAccount>| account.is_some());
     // If it never comes, or may not be watched, creating the pod says what is wrong.
-    let _ = tokio::time::timeout(Duration::from_secs(60), has_account).await;
+    let _ = pod::await_admission(Api::namespaced(client.clone(), NAMESPACE), Duration::from_secs(60)).await;
     let pods = Api::<Pod>::namespaced(client, NAMESPACE);
     let run = format!("loadproof-{:x}", jiff::Timestamp::now().as_nanosecond());
     let probe = |(index, evidence): (usize, &Evidence)| {
@@ -53,19 +55,12 @@ async fn try_observe(
     };
     let probes: Vec<Probe> = nodes.iter().enumerate().map(probe).collect();
 
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let signals = Signals::listen("removing the pods; a second signal leaves them")?;
     let _step = progress::step("making a container of each image on each node");
-    let started = tokio::select! {
-        outcomes = join_all(probes.iter().map(|probe| probe.start(&pods))) => Ok(outcomes),
-        _ = interrupt.recv() => Err(Exit::Signal(2)),
-        _ = terminate.recv() => Err(Exit::Signal(15)),
-    };
+    let started = signals.unless(join_all(probes.iter().map(|probe| probe.start(&pods)))).await;
     let removed = join_all(probes.iter().map(|probe| probe.remove(&pods))).await;
     doubts.extend(removed.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
-    let outcomes = match started {
-        Ok(outcomes) => outcomes,
-        Err(exit) => return Ok(Some(exit)),
-    };
+    let Some(outcomes) = started else { return Ok(signals.received()) };
     for (evidence, outcomes) in nodes.iter_mut().zip(outcomes) {
         match outcomes {
             Ok(outcomes) => evidence.pods = outcomes,

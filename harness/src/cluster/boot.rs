@@ -9,8 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use bollard::models::NetworkCreateRequest;
 use futures::future::LocalBoxFuture;
-use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::{Api, ResourceExt, config::Kubeconfig, runtime::wait::await_condition};
+use kube::{Api, ResourceExt, config::Kubeconfig};
 
 use super::{Cluster, Member, READY_LIMIT, await_nodes, is_ready};
 use crate::{
@@ -21,6 +20,7 @@ use crate::{
     plan::CellPlan,
     provider::{self, Blueprint, KUBECONFIG},
     sweep::{CLUSTER_LABEL, HOME_LABEL},
+    witness::pod,
 };
 
 /// Runs once a cluster's network exists, before its nodes do.
@@ -87,14 +87,7 @@ pub(crate) async fn boot(keeper: Arc<Keeper>, mut boot: Boot, prepare: Option<Pr
     let client = api::kubernetes(kubeconfig, context).await?;
     let count = if blueprint.user_config.is_some() { 1 } else { blueprint.nodes };
     let nodes = await_nodes(&client, count, if awaits_ready { is_ready } else { |_| Ok(()) }).await?;
-    // No pod is admitted before its service account exists.
-    let account =
-        await_condition(Api::<ServiceAccount>::default_namespaced(client.clone()), "default", |found: Option<&_>| {
-            found.is_some()
-        });
-    tokio::time::timeout(READY_LIMIT, account)
-        .await
-        .context("waited for the default service account, which never came")??;
+    pod::await_admission(Api::default_namespaced(client.clone()), READY_LIMIT).await?;
 
     let system =
         nodes[0].status.clone().and_then(|status| status.node_info).context("the node does not describe itself")?;

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, future::try_join_all};
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, ServiceAccount};
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, LogParams, PostParams},
-    runtime::{WatchStreamExt, watcher},
+    runtime::{WatchStreamExt, wait::await_condition, watcher},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -113,6 +113,13 @@ impl Probe {
             other => other.map(drop).with_context(|| format!("cannot remove the pod {}", self.name)),
         }
     }
+}
+
+/// Waits for a namespace's default service account. A new cluster admits no pod before it exists.
+pub async fn await_admission(accounts: Api<ServiceAccount>, limit: Duration) -> Result<()> {
+    let exists = await_condition(accounts, "default", |account: Option<&ServiceAccount>| account.is_some());
+    tokio::time::timeout(limit, exists).await.context("waited for the default service account, which never came")??;
+    Ok(())
 }
 
 /// Waits for what becomes of each container of a pod, by image. The first outcome counts, whatever the kubelet retries.
