@@ -205,7 +205,7 @@ impl Pool {
             provokes: slot.provokes,
             awaits_ready: true,
         };
-        let cluster = cluster::boot(keeper, boot, slot.spec.prepare).await?;
+        let cluster = cluster::boot(keeper, boot, slot.spec.prepare, settings.jobs).await?;
 
         if cluster.told_helper.is_some() {
             self.note("k3d's helper image is told the runtime's socket, to get past k3d#1272".to_owned());

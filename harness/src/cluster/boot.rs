@@ -11,7 +11,7 @@ use bollard::models::NetworkCreateRequest;
 use futures::future::LocalBoxFuture;
 use kube::{Api, ResourceExt, config::Kubeconfig};
 
-use super::{Cluster, Member, READY_LIMIT, await_nodes, is_ready};
+use super::{Cluster, Member, READY_LIMIT, await_nodes, is_ready, weight};
 use crate::{
     api,
     command::Command,
@@ -61,7 +61,12 @@ impl Spec {
     }
 }
 
-pub(crate) async fn boot(keeper: Arc<Keeper>, mut boot: Boot, prepare: Option<Prepare>) -> Result<Cluster> {
+pub(crate) async fn boot(
+    keeper: Arc<Keeper>,
+    mut boot: Boot,
+    prepare: Option<Prepare>,
+    jobs: usize,
+) -> Result<Cluster> {
     let name = boot.blueprint.name.clone();
     let labels = HashMap::from([
         (CLUSTER_LABEL.to_owned(), name.clone()),
@@ -98,6 +103,7 @@ pub(crate) async fn boot(keeper: Arc<Keeper>, mut boot: Boot, prepare: Option<Pr
             .architecture
             .parse()
             .with_context(|| format!("no fixtures for {}", system.architecture))?,
+        pod_millicores: weight::millicores_of_a_pod(&nodes, jobs),
         loading: tokio::sync::Mutex::new(()),
         spent: AtomicBool::new(false),
         plan,

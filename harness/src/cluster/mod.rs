@@ -4,6 +4,7 @@ mod boot;
 mod disrupt;
 mod glance;
 mod special;
+mod weight;
 
 use std::{
     collections::BTreeMap,
@@ -48,6 +49,8 @@ pub struct Cluster {
     /// Its nodes' architecture.
     pub architecture: Architecture,
     pub(crate) system: NodeSystemInfo,
+    /// What each of our pods asks for.
+    pub(crate) pod_millicores: usize,
     pub(crate) keeper: Arc<Keeper>,
     pub(crate) recipe: Recipe,
     /// A k3d helper image that is told where the runtime's socket is, and the commands that made it.

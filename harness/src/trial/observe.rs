@@ -50,7 +50,7 @@ impl Trial {
 
     /// A pod of these images on this node, for a check that needs other settings than the usual witness has.
     pub fn probe(&self, node: &Node, images: &[Image]) -> Probe {
-        Probe::new(&self.object_name(), &node.name, images.iter().map(|image| image.name.as_str()))
+        self.probe_of(&node.name, images.iter().map(|image| image.name.as_str()))
     }
 
     /// Judges the outcomes of a pod that the check started itself, of images that it has loaded.
@@ -167,7 +167,11 @@ impl Trial {
         };
         let names =
             wanted.iter().filter(|one| one.is_about(&evidence.node) && !was_refused(one)).map(|one| one.name.as_str());
-        Probe::new(&self.object_name(), &evidence.node, names)
+        self.probe_of(&evidence.node, names)
+    }
+
+    fn probe_of<'a>(&self, node: &str, names: impl Iterator<Item = &'a str>) -> Probe {
+        Probe { millicores: self.cluster().pod_millicores, ..Probe::new(&self.object_name(), node, names) }
     }
 
     fn accept(&self, judgement: judge::Judgement) -> Outcome {

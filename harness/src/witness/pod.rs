@@ -44,13 +44,21 @@ pub struct Probe {
     pub images: Vec<String>,
     /// Fields of every container. At first this is `imagePullPolicy: Never`.
     pub container: Value,
+    /// The CPU time that the pod asks for, which keeps it from starving on a busy node.
+    pub millicores: usize,
 }
 
 impl Probe {
     /// A pod that runs each image's own entry point once, and may not pull.
     pub fn new(name: &str, node: &str, images: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let images = images.into_iter().map(Into::into).collect();
-        Self { name: name.to_owned(), node: node.to_owned(), images, container: json!({"imagePullPolicy": "Never"}) }
+        Self {
+            name: name.to_owned(),
+            node: node.to_owned(),
+            images,
+            container: json!({"imagePullPolicy": "Never"}),
+            millicores: 0,
+        }
     }
 
     /// Sets a field of every container. `null` leaves it to Kubernetes.
@@ -66,6 +74,10 @@ impl Probe {
             let mut container = self.container.clone();
             container["name"] = container_name(index).into();
             container["image"] = image.as_str().into();
+            // The sum is what counts, as the containers compete only with each other inside the pod's cgroup.
+            if index == 0 && self.millicores > 0 {
+                container["resources"] = json!({"requests": {"cpu": format!("{}m", self.millicores)}});
+            }
             container
         });
         json!({
@@ -275,6 +287,13 @@ mod tests {
     fn a_container_that_cannot_be_made_from_its_image_is_unrunnable(#[case] message: &str) {
         let state = state_of(json!({"waiting": {"reason": "CreateContainerError", "message": message}}));
         assert!(matches!(state, Ok(State::Stuck(Outcome::Unrunnable(_)))));
+    }
+
+    #[test]
+    fn a_pod_asks_for_its_cpu_time_once() {
+        let spec = Probe { millicores: 100, ..Probe::new("pod", "node", ["a", "b"]) }.spec();
+        let requests = [0, 1].map(|index| spec["containers"][index]["resources"]["requests"]["cpu"].clone());
+        assert_eq!(requests, [json!("100m"), Value::Null]);
     }
 
     #[test]
