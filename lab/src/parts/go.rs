@@ -67,7 +67,9 @@ impl GoModule {
         }
         let _turn = COMPILING.lock().await;
         let linker_flags = format!("-s -w {}", self.linker_flags);
-        go().args(["install", "-tags", "no_btrfs", "-ldflags", &linker_flags, "tool"]).output().await?;
+        // The linker drops debug information, so the compiler need not spend time on it.
+        let install = go().args(["install", "-tags", "no_btrfs", "-gcflags=all=-dwarf=false"]);
+        install.args(["-ldflags", &linker_flags, "tool"]).output().await?;
         Ok(())
     }
 

@@ -26,7 +26,7 @@ const IN_EVERY_CELL: [&str; 2] = ["multi-image-merge", "host-setup"];
 
 /// Without `--long`, each of the other reported failures runs in one cell.
 const IN_ONE_CELL: [(&str, (ProviderKind, RuntimeKind)); 4] = [
-    ("cross-cluster-removal", (ProviderKind::K3d, RuntimeKind::Podman)),
+    ("cross-cluster-removal", (ProviderKind::K3d, RuntimeKind::Docker)),
     ("preloaded-under-proxy", (ProviderKind::Kind, RuntimeKind::Docker)),
     ("deep-path-truncation", (ProviderKind::Kind, RuntimeKind::Docker)),
     ("malformed-status-names", (ProviderKind::Kind, RuntimeKind::Podman)),
