@@ -53,8 +53,8 @@ pub struct Check {
     pub second_cluster: Option<Spec>,
     /// Whether no other check may run on its last cluster at the same time.
     pub is_alone: bool,
-    /// Whether it takes long even on the shared cluster.
-    pub is_slow: bool,
+    /// Its rough seconds on two cores, if it takes long even on a cluster that is up.
+    pub slow_s: Option<usize>,
     /// The sidecars that it needs.
     pub sidecars: BTreeSet<Sidecar>,
     /// The exact findings that it causes on purpose. Empty unless it is a provoked check.
@@ -132,7 +132,7 @@ impl Check {
             cluster: Spec::SHARED,
             second_cluster: None,
             is_alone: false,
-            is_slow: false,
+            slow_s: None,
             sidecars: BTreeSet::new(),
             provokes: BTreeSet::new(),
             saboteurs: Vec::new(),
@@ -175,9 +175,9 @@ impl Check {
         Self { is_alone: true, ..self }
     }
 
-    /// Keeps it out of the `quick` profile.
-    pub fn slow(self) -> Self {
-        Self { is_slow: true, ..self }
+    /// Keeps it out of the `quick` profile. Its rough seconds on two cores balance the shards.
+    pub fn slow(self, seconds: usize) -> Self {
+        Self { slow_s: Some(seconds), ..self }
     }
 
     /// Has this sidecar's image fetched for it.
@@ -209,7 +209,7 @@ impl Check {
 
     /// Whether it needs no cluster of its own and no long wait.
     pub fn is_quick(&self) -> bool {
-        self.own_cluster().is_none() && !self.is_alone && !self.is_slow
+        self.own_cluster().is_none() && !self.is_alone && self.slow_s.is_none()
     }
 }
 

@@ -7,9 +7,9 @@ use crate::{
     report::{Profile, Shard},
 };
 
-// Rough seconds, for balancing shards.
-const BOOT: usize = 30;
-const LONG_CHECK: usize = 20;
+// Rough seconds that each adds to a run on two cores, for balancing shards.
+const OWN_CLUSTER: usize = 40;
+const ALONE_CHECK: usize = 10;
 const SHORT_CHECK: usize = 3;
 
 /// Whether a profile takes this check.
@@ -44,7 +44,8 @@ pub fn cost<'a>(cases: impl IntoIterator<Item = &'a Case>) -> usize {
     let cost = |case: &Case| {
         let own = case.check.own_cluster().map(|cluster| cluster.name).filter(|name| !booted.contains(name));
         booted.extend(own);
-        own.map_or(0, |_| BOOT) + if case.check.is_alone || case.check.is_slow { LONG_CHECK } else { SHORT_CHECK }
+        let usual = if case.check.is_alone { ALONE_CHECK } else { SHORT_CHECK };
+        own.map_or(0, |_| OWN_CLUSTER) + case.check.slow_s.unwrap_or(usual)
     };
     cases.into_iter().map(cost).sum()
 }

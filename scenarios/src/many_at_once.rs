@@ -29,6 +29,7 @@ pub(crate) fn scenario() -> Scenario {
             Check::new("sixty-images", "60 images all arrive and run, although the node status lists 50", sixty_images)
                 .of_archives()
                 .on(CAPPED)
+                .slow(45)
                 .catching(Saboteur::DropLast),
             Check::new("concurrent", "three loads into one cluster at the same moment all succeed", concurrent)
                 .catching(Saboteur::FirstNodeOnly),

@@ -68,6 +68,12 @@ fn shards_hold_each_check_once_and_are_balanced(
 }
 
 #[test]
+fn the_two_longest_checks_go_to_different_shards() {
+    let first = selection::shard(cases(ProviderKind::Kind, RuntimeKind::Docker), Shard { index: 1, count: 2 });
+    assert_eq!(first.iter().filter(|case| ["large-layer", "sixty-images"].contains(&&*case.name)).count(), 1);
+}
+
+#[test]
 fn every_known_fault_has_a_reproducer_a_way_out_and_a_control_that_it_does_not_fail() {
     for fault in expectations().unwrap().known_faults.iter() {
         assert!(fault.reproducer.is_some() && !fault.avoid.is_empty(), "{}", fault.id);

@@ -14,12 +14,12 @@ pub(crate) fn scenario() -> Scenario {
             Check::new("large-layer", "an image with a 1 GiB layer arrives whole", |trial| {
                 loads(trial, Shape::Mebibytes(1024))
             })
-            .slow()
+            .slow(80)
             .catching(Saboteur::DeleteLayer),
             Check::new("hundred-layers", "an image of 100 layers arrives whole", |trial| {
                 loads(trial, Shape::Layers(100))
             })
-            .slow()
+            .slow(12)
             .catching(Saboteur::DeleteLayer),
         ],
     }
