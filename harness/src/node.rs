@@ -46,6 +46,11 @@ impl Node {
         Command::of(["ctr", "-n", "k8s.io"])
     }
 
+    /// `crictl` with time for a busy node. By default it gives up after 2 s, which a removal can take.
+    pub fn crictl() -> Command {
+        Command::of(["crictl", "--timeout", "60s"])
+    }
+
     /// `ctr images import` with a host's file as standard input. Add any flags, then `-`.
     pub fn import(archive: &std::path::Path) -> Command {
         Self::ctr().args(["images", "import", "--all-platforms"]).stdin(archive)

@@ -4,7 +4,6 @@ use std::{slice, time::Duration};
 
 use anyhow::{anyhow, ensure};
 use loadproof_harness::{
-    command::Command,
     judge::{Expectation, Wanted},
     node::Node,
     wait,
@@ -158,7 +157,7 @@ async fn load_into_both(trial: &Trial) -> Outcome<(Image, Trial)> {
 
 async fn delete(trial: &Trial, image: &Image) -> Outcome {
     for node in trial.cluster().nodes() {
-        trial.on_node(&node, Command::of(["crictl", "--timeout", "60s", "rmi", &image.name])).await?;
+        trial.on_node(&node, Node::crictl().args(["rmi", &image.name])).await?;
     }
     Ok(())
 }

@@ -58,7 +58,7 @@ impl Mender<'_> {
 
     /// Removes an image from the pod's node, since kind skips an ID that a node lists.
     pub(super) fn remove(&self, name: &str) -> Vec<String> {
-        let remove = Command::of(["crictl", "rmi", &lookup_name(name)]);
+        let remove = Node::crictl().args(["rmi", &lookup_name(name)]);
         self.own_node().map(|(cluster, own)| exec(cluster, &[own], remove).to_string()).into_iter().collect()
     }
 

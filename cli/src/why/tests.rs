@@ -3,6 +3,7 @@
 use loadproof_harness::{
     command::Command,
     judge::{Evidence, Wanted, judge},
+    plan::{ProviderKind, RuntimeKind},
     witness::{
         pod::Outcome,
         store::{CriImage, Details, Store},
@@ -17,6 +18,7 @@ use super::{
     report::{Cause, Report},
     subject::{Container, Kind, Subject, Target},
 };
+use crate::own_cluster::{host::Host, local::LocalCluster};
 
 const IMAGE: &str = "example.test/app:v1";
 
@@ -107,6 +109,16 @@ fn a_stuck_stateful_pod_is_deleted_after_the_patch() {
     let mend = mender.set(&subject.containers[0], "imagePullPolicy", "Never");
     assert!(mend[0].starts_with("kubectl -n shop patch statefulset/web -p '{"), "{mend:?}");
     assert_eq!(mend[1..], ["kubectl -n shop delete pod web-0"]);
+}
+
+#[test]
+fn a_removal_outlasts_crictls_two_seconds() {
+    let host = Host { kind: RuntimeKind::Podman, client: Command::new("unused"), runtime: None };
+    let (name, provider) = ("dev".to_owned(), ProviderKind::Kind);
+    let cluster = LocalCluster { name, provider, host, nodes: vec![], stopped: vec![], addresses: vec![] };
+    let subject = subject("web-0", container("Never", None, None));
+    let mender = Mender { kubectl: Command::new("kubectl"), cluster: Some(&cluster), subject: &subject };
+    assert_eq!(mender.remove(IMAGE), [format!("podman exec worker crictl --timeout 60s rmi {IMAGE}")]);
 }
 
 #[rstest]

@@ -29,7 +29,7 @@ impl Cluster {
     pub async fn await_recovery(&self) -> Result<()> {
         for node in self.nodes() {
             wait::until(&format!("{} to come back", node.name), READY_LIMIT, || async {
-                node.output(Command::of(["crictl", "images", "-q"])).await?;
+                node.output(Node::crictl().args(["images", "-q"])).await?;
                 kubelet_config(&self.client, &node.name).await
             })
             .await?;

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Event;
 use kube::{Api, api::ListParams};
 
 use super::Trial;
-use crate::{command::Command, node::Node, text, witness::status};
+use crate::{node::Node, text, witness::status};
 
 const MOST_LINES: usize = 2000;
 const LIMIT: Duration = Duration::from_secs(45);
@@ -37,7 +37,7 @@ impl Trial {
 
     async fn listings(&self, node: &Node) -> Result<String> {
         let commands =
-            [Node::ctr().args(["images", "ls", "-q"]), Command::of(["crictl", "images", "--digests", "--no-trunc"])];
+            [Node::ctr().args(["images", "ls", "-q"]), Node::crictl().args(["images", "--digests", "--no-trunc"])];
         let mut text: String =
             node.run_all(commands).await?.map(|record| format!("$ {}\n{}\n", record.command, record.stdout)).concat();
         text += "node.status.images\n";

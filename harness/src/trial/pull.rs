@@ -14,6 +14,7 @@ use crate::{
         Wanted,
         route::{self, Traffic},
     },
+    node::Node,
     reference::Reference,
     saboteur::{Saboteur, Scene},
     sidecar::{Proxy, Registry},
@@ -47,7 +48,7 @@ impl Trial {
         let proxy = self.proxy_if_any().context("the check's cluster has no proxy")?;
         for (index, node) in self.cluster().nodes().iter().enumerate() {
             let absent: Reference = format!("node-{index}.{}/absent:v1", self.unreachable_registry()).parse()?;
-            let pull = node.run(Command::of(["crictl", "pull", &absent.to_string()])).await?;
+            let pull = node.run(Node::crictl().args(["pull", &absent.to_string()])).await?;
             wait::until(&format!("the proxy to record a pull on {}", node.name), RECORD_LIMIT, || async {
                 let is_recorded = proxy.requests().await?.iter().any(|request| request.is_to_the_registry_of(&absent));
                 ensure!(is_recorded, "no such request; the pull said: {}", pull.last_words(1));

@@ -48,7 +48,7 @@ impl Trial {
             Some(Saboteur::PullPreloaded) => {
                 // Only through a proxy that is known to stop it.
                 self.proxy().await?;
-                node.run(Command::of(["crictl", "pull", &victim])).await?;
+                node.run(Node::crictl().args(["pull", &victim])).await?;
             }
             _ => {}
         }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::store::Store;
-use crate::{command::Command, fixture::digest, node::Node, reference::is_image_id, text::short_id};
+use crate::{fixture::digest, node::Node, reference::is_image_id, text::short_id};
 
 /// The manifest under `target` whose config is `id`, if the node has it.
 pub(crate) async fn manifest(node: &Node, target: &str, id: &str) -> Result<Option<Value>> {
@@ -65,7 +65,7 @@ pub(crate) async fn snapshotter(node: &Node) -> Result<String> {
 }
 
 pub(crate) async fn snapshotter_folder(node: &Node) -> Result<String> {
-    let info = node.output(Command::of(["crictl", "imagefsinfo", "-o", "json"])).await?;
+    let info = node.output(Node::crictl().args(["imagefsinfo", "-o", "json"])).await?;
     let folder = info.split('"').find(|text| text.contains("/io.containerd.snapshotter.v1."));
     folder.map(str::to_owned).with_context(|| format!("cannot tell which snapshotter {} uses: {info}", node.name))
 }

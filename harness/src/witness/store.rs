@@ -143,7 +143,7 @@ async fn read(node: &Node, focus: &[String]) -> Result<Store> {
             Node::ctr().args(["images", "ls"]).args(filters(focus)),
             // Only names are judged on their content. An ID is asked about for its target alone.
             Node::ctr().args(["images", "check"]).args(filters(focus.iter().filter(|name| !is_image_id(name)))),
-            Command::of(["crictl", "--timeout", "60s", "images", "-o", "json"]),
+            Node::crictl().args(["images", "-o", "json"]),
         ])
         .await?;
     // `check` exits 1 after its table when one image is broken, so only a failure with no table is ours.

@@ -76,7 +76,7 @@ prove() {
     k "$1" wait "--for=jsonpath={.status.phase}=Succeeded" "pod/p$pods" --timeout=120s
     check_markers "$1" "p$pods" "${@:2}"
     for name in "${@:2}"; do
-      [[ $(docker exec "$node" crictl inspecti "$name") == *"$(<"${content[$name]}.id")"* ]] || fail "$name has another ID"
+      [[ $(docker exec "$node" crictl --timeout 60s inspecti "$name") == *"$(<"${content[$name]}.id")"* ]] || fail "$name has another ID"
     done
   done
   proved=("${@:2}")
@@ -166,7 +166,7 @@ cross_cluster_removal() {
     case $story in
       one-then-other) load "$b" "$app"; prove "$b" "$app" ;;
       same-name) build "$app"; load "$b" "$app"; prove "$b" "$app" ;;
-      removed-from-other) load "$b" "$app"; docker exec "$b-control-plane" crictl rmi "$app" ;;
+      removed-from-other) load "$b" "$app"; docker exec "$b-control-plane" crictl --timeout 60s rmi "$app" ;;
       both-at-once) prove "$b" "$app" ;;
       removed-from-host) docker rmi "$app" "$PREFIX/fixture:$own" ;;
       other-deleted) load "$b" "$app"; kind delete cluster --quiet --name "$b" ;;
@@ -186,10 +186,10 @@ preloaded_under_proxy() {
   node=$a-control-plane
   k "$a" wait --for=condition=Ready pods --all --all-namespaces --timeout=300s
   for name in $(docker exec "$node" grep -rh 'image:' /kind/manifests /etc/kubernetes/manifests | awk '{ print $NF }'); do
-    docker exec "$node" crictl inspecti --quiet "$name"
+    docker exec "$node" crictl --timeout 60s inspecti --quiet "$name"
   done
   [ -z "$(docker exec "$proxy" cat /var/log/squid/requests)" ] || fail "the proxy saw a pull"
-  docker exec "$node" crictl pull "$repository/absent:v1" && fail "an absent image was pulled"
+  docker exec "$node" crictl --timeout 60s pull "$repository/absent:v1" && fail "an absent image was pulled"
   docker exec "$proxy" grep example.test /var/log/squid/requests
   build "$repository/proxied:v1"
   load "$a" "$repository/proxied:v1"
