@@ -91,8 +91,31 @@ fn config(blueprint: &Blueprint) -> Result<Value> {
     }
     let mut patches = config["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
     patches.push(kubelet.to_string().into());
+    if blueprint.user_config.is_none() {
+        patches.extend(quick_control_plane().map(|patch| patch.to_string().into()));
+    }
     config["kubeadmConfigPatches"] = patches.into();
     Ok(config)
+}
+
+/// kubeadm spends seconds on RSA keys, and etcd's syncs wait behind every load. Neither has to do with images.
+///
+/// kind applies the patch whose version it writes: v1beta3 for Kubernetes 1.23 to 1.35, and v1beta4 after that.
+fn quick_control_plane() -> [Value; 2] {
+    [
+        json!({
+            "apiVersion": "kubeadm.k8s.io/v1beta3",
+            "kind": "ClusterConfiguration",
+            "featureGates": {"PublicKeysECDSA": true},
+            "etcd": {"local": {"extraArgs": {"unsafe-no-fsync": "true"}}},
+        }),
+        json!({
+            "apiVersion": "kubeadm.k8s.io/v1beta4",
+            "kind": "ClusterConfiguration",
+            "encryptionAlgorithm": "ECDSA-P256",
+            "etcd": {"local": {"extraArgs": [{"name": "unsafe-no-fsync", "value": "true"}]}},
+        }),
+    ]
 }
 
 #[cfg(test)]
@@ -109,5 +132,14 @@ mod tests {
         assert_eq!(config["networking"]["apiServerAddress"], "127.0.0.1");
         assert_eq!(config["kubeadmConfigPatches"][0], "theirs");
         assert_eq!(config["containerdConfigPatches"], json!(["mirrors"]));
+    }
+
+    #[test]
+    fn only_our_own_control_plane_is_tuned() {
+        let is_tuned = |user_config| {
+            let config = config(&Blueprint { user_config, ..Blueprint::default() }).unwrap();
+            config.to_string().contains("ClusterConfiguration")
+        };
+        assert_eq!([None, Some("kind: Cluster".to_owned())].map(is_tuned), [true, false]);
     }
 }
