@@ -50,10 +50,11 @@ pub fn cost<'a>(cases: impl IntoIterator<Item = &'a Case>) -> usize {
     cases.into_iter().map(cost).sum()
 }
 
-/// The order in which to start checks. Those that disturb a cluster wait for all before them, so they come last.
+/// The order in which to start checks. Slow ones come first, so that the others fill the time beside them. Those that
+/// disturb a cluster wait for all before them, so they come last.
 pub fn order(cases: &mut [Case], shuffle: Option<u64>) {
     if let Some(seed) = shuffle {
         fastrand::Rng::with_seed(seed).shuffle(cases);
     }
-    cases.sort_by_key(|case| (case.check.is_alone, case.check.second_cluster.is_none()));
+    cases.sort_by_key(|Case { check, .. }| (check.is_alone, Reverse(check.slow_s), check.second_cluster.is_none()));
 }

@@ -73,6 +73,14 @@ fn the_two_longest_checks_go_to_different_shards() {
     assert_eq!(first.iter().filter(|case| ["large-layer", "sixty-images"].contains(&&*case.name)).count(), 1);
 }
 
+#[rstest]
+fn the_longest_checks_start_first_and_those_that_disturb_last(#[values(None, Some(1))] shuffle: Option<u64>) {
+    let mut all = cases(ProviderKind::Kind, RuntimeKind::Docker);
+    selection::order(&mut all, shuffle);
+    assert_eq!(BTreeSet::from([&*all[0].name, &*all[1].name]), ["large-layer", "sixty-images"].into());
+    assert!(all.is_sorted_by_key(|case| case.check.is_alone));
+}
+
 #[test]
 fn every_known_fault_has_a_reproducer_a_way_out_and_a_control_that_it_does_not_fail() {
     for fault in expectations().unwrap().known_faults.iter() {
