@@ -14,23 +14,23 @@ use loadproof::setup::{self, Choices, Needs};
 use loadproof_harness::{
     cache::Cache,
     exit::{BadInput, Exit},
-    plan::{CellPlan, ProviderKind, RuntimeKind},
+    plan::{CellPlan, NodeOrigin, ProviderKind, RuntimeKind},
     progress,
 };
 use loadproof_lab::{Lab, Setup};
 
-use self::run::Run;
+use self::{floor::Floor, run::Run};
 use crate::shell::{cargo, passes, workspace};
 
 const LEAD_OVER_THE_SCRIPT: f64 = 2.0;
 const SHARDS: usize = 2;
 const LONGEST_OVER_SHORTEST_SHARD: f64 = 1.25;
 
-/// Time a bare cluster and then our profiles, in a release build, and print the ratios. The default cell is kind on Docker
+/// Time our profiles beside a bare cluster, in a release build, and print the ratios. The default cell is kind on Docker
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// What to time; may be repeated
-    #[arg(long = "part", value_enum, default_values_t = [Part::Merge, Part::Stories, Part::Scale, Part::Quick, Part::Full, Part::Shards])]
+    #[arg(long = "part", value_enum, default_values_t = [Part::Merge, Part::Quick, Part::Full, Part::Stories, Part::Scale, Part::Shards])]
     parts: Vec<Part>,
     #[command(flatten)]
     choices: Choices,
@@ -61,7 +61,16 @@ struct Bench<'a> {
     kubectl: PathBuf,
     /// Cargo's target folder.
     target: PathBuf,
-    floor_s: f64,
+    floor: Floor,
+    /// Their ratios wait for the floor's last sample.
+    in_floors: Vec<InFloors>,
+}
+
+/// A part whose time is told in floors.
+struct InFloors {
+    part: Part,
+    run: Run,
+    target: Option<f64>,
 }
 
 pub(crate) async fn run(args: Args) -> Result<Exit> {
@@ -70,47 +79,64 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     // This warms the cache, and keeps a lab runtime up from one run to the next.
     let prepared = setup::prepare(&choices, Needs { registry: true, proxy: true }).await?;
     let plan = prepared.cells.first().with_context(|| prepared.errors.join("\n"))?;
+    // The kubectl on PATH may be a wrapper, whose time would count as the tools'.
     let kubectl = match which::which("kubectl") {
-        Ok(kubectl) => kubectl,
-        Err(_) => Lab::new(Cache::locate()?, Setup::Allowed).kubectl().await?,
+        Ok(kubectl) if plan.nodes.origin != NodeOrigin::Lab => kubectl,
+        _ => Lab::new(Cache::locate()?, Setup::Allowed).kubectl().await?,
     };
 
-    let floor_s = floor::measure(plan, &kubectl).await?.as_secs_f64();
-    progress::say(&format!(
-        "{}, {} nodes\nfloor: {floor_s:.1} s to create two nodes, see them Ready and delete them",
-        plan.name(),
-        plan.nodes.origin
-    ));
+    progress::say(&format!("{}, {} nodes", plan.name(), plan.nodes.origin));
     let target = std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| workspace().join("target"), Into::into);
-    let bench = Bench { plan, kubectl, target, floor_s };
+    let mut bench = Bench { plan, kubectl, target, floor: Floor::default(), in_floors: Vec::new() };
     for part in args.parts {
         progress::say(&format!("{part}: {}", bench.measure(part).await?));
+    }
+    if !bench.in_floors.is_empty() {
+        progress::say(&format!("floor, to create two nodes, see them Ready and delete them: {}", bench.floor));
+        bench.in_floors.iter().for_each(|part| progress::say(&part.describe(bench.floor.median_s())));
     }
     prepared.release().await;
     Ok(Exit::Success)
 }
 
+impl InFloors {
+    fn describe(&self, floor_s: f64) -> String {
+        let Self { part, run, target } = self;
+        let (seconds, without) = match part {
+            Part::Merge => (run.wall_s - run.status_only_s, " without the wait for the node status"),
+            _ => (run.wall_s, ""),
+        };
+        let floors = seconds / floor_s;
+        let verdict = target.map(|most| format!(" {}", against(most, floors <= most))).unwrap_or_default();
+        format!("{part}: {seconds:.0} s{without} is {floors:.2} floors{verdict}")
+    }
+}
+
 impl Bench<'_> {
     /// Gives the part's figures as text.
-    async fn measure(&self, part: Part) -> Result<String> {
+    async fn measure(&mut self, part: Part) -> Result<String> {
         match part {
-            Part::Merge => {
-                let run = self.time("merge", ["--scenario=multi-image-merge".to_owned()]).await?;
-                let floors = self.in_floors(run.wall_s - run.status_only_s, Some(2.0));
-                Ok(format!("without the wait for the node status, {floors}\n{run}"))
-            }
+            Part::Merge => self.beside_the_floor(part, "--scenario=multi-image-merge", Some(2.0)).await,
             Part::Stories => self.stories().await,
             Part::Scale => scale::measure(self.plan, &self.target.join("bench/scale")).await,
-            Part::Seeds => self.profile(part, None).await,
-            Part::Quick => self.profile(part, Some(6.0)).await,
-            Part::Full => self.profile(part, Some(15.0)).await,
+            Part::Seeds => self.beside_the_floor(part, "--profile=seeds", None).await,
+            Part::Quick => self.beside_the_floor(part, "--profile=quick", Some(6.0)).await,
+            Part::Full => self.beside_the_floor(part, "--profile=full", Some(15.0)).await,
             Part::Shards => self.shards().await,
         }
     }
 
-    async fn profile(&self, part: Part, most_floors: Option<f64>) -> Result<String> {
-        let run = self.time(&part.to_string(), [format!("--profile={part}")]).await?;
-        Ok(format!("{}\n{run}", self.in_floors(run.wall_s, most_floors)))
+    /// The floor is sampled on both sides of the run, as a shared host's speed drifts.
+    async fn beside_the_floor(&mut self, part: Part, flag: &str, target: Option<f64>) -> Result<String> {
+        if self.in_floors.is_empty() {
+            self.floor.sample(self.plan, &self.kubectl).await?;
+        }
+        self.floor.sample(self.plan, &self.kubectl).await?;
+        let run = self.time(&part.to_string(), [flag.to_owned()]).await?;
+        self.floor.sample(self.plan, &self.kubectl).await?;
+        let figures = format!("its ratio comes at the end\n{run}");
+        self.in_floors.push(InFloors { part, run, target });
+        Ok(figures)
     }
 
     async fn stories(&self) -> Result<String> {
@@ -140,12 +166,6 @@ impl Bench<'_> {
         let _step = progress::step(name);
         let (program, out) = (self.target.join("release/loadproof"), self.target.join("bench").join(name));
         Run::time(&program, self.plan, flags, &out).await
-    }
-
-    fn in_floors(&self, seconds: f64, most: Option<f64>) -> String {
-        let floors = seconds / self.floor_s;
-        let verdict = most.map(|most| format!(" {}", against(most, floors <= most)));
-        format!("{seconds:.0} s is {floors:.2} floors{}", verdict.unwrap_or_default())
     }
 }
 

@@ -56,12 +56,18 @@ impl fmt::Display for Run {
             "  {checks} checks in {wall_s:.0} s, of which {status_only_s:.0} s only waiting for the node status"
         )?;
         writeln!(formatter, "  seconds by step, which overlap: {}", totals.join(", "))?;
-        write!(
+        writeln!(
             formatter,
-            "  loadproof's own processes: {:.1} % of the wall time as CPU, {} MiB at most; the machine was {:.0} % busy",
+            "  loadproof's own processes: {:.1} % of the wall time as CPU, {} MiB at most",
             100.0 * usage.cpu.as_secs_f64() / wall_s,
             usage.peak_kib >> 10,
+        )?;
+        write!(
+            formatter,
+            "  the whole machine: {:.0} s of CPU time, {:.0} % busy, {:.0} % taken by its host",
+            usage.machine_cpu.as_secs_f64(),
             100.0 * usage.machine_busy,
+            100.0 * usage.stolen,
         )
     }
 }

@@ -9,12 +9,24 @@ pub(super) struct Usage {
     pub(super) cpu: Duration,
     /// The largest sum over the processes that were alive together, with shared pages counted once.
     pub(super) peak_kib: u64,
+    /// The CPU time of everything on the machine.
+    pub(super) machine_cpu: Duration,
     /// The share of all cores' time in which anything ran. Near 1, more checks at once would gain nothing.
     pub(super) machine_busy: f64,
+    /// The share that a virtual machine's host kept for others.
+    pub(super) stolen: f64,
+}
+
+/// All cores' ticks since boot.
+#[derive(Debug, PartialEq)]
+struct MachineTicks {
+    busy: f64,
+    stolen: f64,
+    all: f64,
 }
 
 pub(super) async fn during<T>(work: impl Future<Output = T>) -> (T, Usage) {
-    let (strangers, (busy_before, all_before)) = (sample(), machine_ticks());
+    let (strangers, before) = (sample(), machine_ticks());
     let (mut ticks, mut peak_kib) = (BTreeMap::new(), 0);
     let sampling = async {
         loop {
@@ -29,17 +41,28 @@ pub(super) async fn during<T>(work: impl Future<Output = T>) -> (T, Usage) {
         value = work => value,
         never = sampling => never,
     };
-    let (busy, all) = machine_ticks();
-    let machine_busy = (busy - busy_before) / (all - all_before);
-    (value, Usage { cpu: TICK * ticks.values().sum::<u32>(), peak_kib, machine_busy })
+    let after = machine_ticks();
+    let (busy, all) = (after.busy - before.busy, after.all - before.all);
+    let usage = Usage {
+        cpu: TICK * ticks.values().sum::<u32>(),
+        peak_kib,
+        machine_cpu: TICK.mul_f64(busy),
+        machine_busy: busy / all,
+        stolen: (after.stolen - before.stolen) / all,
+    };
+    (value, usage)
 }
 
-/// The busy ticks of all cores since boot, and all their ticks.
-fn machine_ticks() -> (f64, f64) {
-    let stat = fs::read_to_string("/proc/stat").unwrap_or_default();
-    let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(8).filter_map(|field| field.parse().ok()).collect();
-    let (all, idle_and_iowait): (f64, f64) = (ticks.iter().sum(), ticks.iter().skip(3).take(2).sum());
-    (all - idle_and_iowait, all)
+fn machine_ticks() -> MachineTicks {
+    parse_ticks(&fs::read_to_string("/proc/stat").unwrap_or_default())
+}
+
+fn parse_ticks(stat: &str) -> MachineTicks {
+    let mut fields = stat.split_whitespace().skip(1).map(|field| field.parse::<f64>().unwrap_or_default());
+    let [user, nice, system, idle, iowait, irq, softirq, stolen] =
+        std::array::from_fn(|_| fields.next().unwrap_or_default());
+    let busy = user + nice + system + irq + softirq;
+    MachineTicks { busy, stolen, all: busy + idle + iowait + stolen }
 }
 
 /// Ticks and KiB by process id.
@@ -53,4 +76,15 @@ fn sample() -> BTreeMap<String, (u32, u64)> {
         Some((id.to_owned(), (user_and_system.sum(), kib)))
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(of_process).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waiting_and_stolen_time_are_not_busy() {
+        let ticks = parse_ticks("cpu  1 2 4 8 16 32 64 128 256 512\ncpu0 1 1 1 1 1 1 1 1 0 0");
+        assert_eq!(ticks, MachineTicks { busy: 103.0, stolen: 128.0, all: 255.0 });
+    }
 }
