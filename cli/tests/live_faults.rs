@@ -33,6 +33,22 @@ async fn a_killed_node_gives_errors() {
 
 #[tokio::test]
 #[ignore = "needs a live cluster: run cargo xtask test"]
+async fn a_load_that_hangs_on_a_killed_node_is_ended_long_before_its_deadline() {
+    let host = Host::of(RuntimeKind::Docker).await;
+    let loader = r#"sh -c "docker kill k3d-$0-agent-0 && sleep 600" {cluster} {images}"#;
+    let flags = format!("--provider k3d --check multi-image-merge/batch --load-timeout 300 --loader '{loader}'");
+    let (status, report) = host.start("hang-on-killed-node", &flags).end().await;
+    assert_eq!(status, Some(3));
+    let report = report.unwrap();
+    let check = report.checks().next().unwrap();
+    assert_eq!((check.verdict, check.finding_ids()), (Verdict::Error, [].into()));
+    assert!(check.reason.as_ref().unwrap().contains("agent-0 went down"), "{:?}", check.reason);
+    assert!(check.wall_s < 60.0, "{} s", check.wall_s);
+    host.assert_no_trace_within(0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a live cluster: run cargo xtask test"]
 async fn a_stopped_runtime_gives_errors_and_the_next_run_works() {
     let host = Host::of(RuntimeKind::Docker).await;
     let run = host.start("stopped-runtime", MERGE);

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bollard::{
     Docker,
     container::LogOutput,
+    errors::Error as ApiError,
     exec::{CreateExecOptions, StartExecResults},
 };
 use futures::StreamExt;
@@ -107,6 +108,15 @@ impl Node {
         });
         ensure!(records.iter().all(|record| record.status.is_some()), "the output from {} was cut off", self.name);
         Ok(records)
+    }
+
+    /// Whether the runtime says that its container has stopped or is gone. False when the runtime does not answer.
+    pub(crate) async fn is_down(&self) -> bool {
+        let Some(api) = &self.api else { return false };
+        match api.inspect_container(&self.name, None).await {
+            Ok(container) => container.state.and_then(|state| state.running) == Some(false),
+            Err(error) => matches!(error, ApiError::DockerResponseServerError { status_code: 404, .. }),
+        }
     }
 
     /// The kubelet's log. On k3d it is mixed with the rest of k3s's.

@@ -38,6 +38,9 @@ use crate::{
 
 const READY_LIMIT: Duration = Duration::from_secs(240);
 
+/// Longer than most loads, so that they cause no look at the nodes.
+const NODE_WATCH_PERIOD: Duration = Duration::from_secs(10);
+
 /// A live cluster.
 pub struct Cluster {
     /// Its cell.
@@ -121,6 +124,24 @@ impl Cluster {
             sweep::remove(&api::runtime(&self.plan.runtime)?, sweep::Kind::Container, &helper).await?;
         }
         Ok(turn)
+    }
+
+    /// Ends only when a node that we did not stop is down at two looks in a row, which a restart is not.
+    pub(crate) async fn await_a_lost_node(&self) -> Node {
+        let mut were_down = Vec::new();
+        loop {
+            tokio::time::sleep(NODE_WATCH_PERIOD).await;
+            let mut are_down = Vec::new();
+            for node in self.nodes() {
+                if node.is_down().await {
+                    if were_down.contains(&node.name) {
+                        return node;
+                    }
+                    are_down.push(node.name);
+                }
+            }
+            were_down = are_down;
+        }
     }
 
     /// The digest that each of these names now leads to on a node. The answer may hold other names too.

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, future::IntoFuture, slice, sync::atomic::Ordering, time::Duration};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use futures::{
     FutureExt,
     future::{LocalBoxFuture, try_join_all},
@@ -193,7 +193,7 @@ impl Load {
         // A loader that we kill cannot remove its temporary files, so they go into a folder of ours.
         let temporary = tempfile::Builder::new().prefix("loadproof-").tempdir()?;
         command.env.entry("TMPDIR".to_owned()).or_insert_with(|| Some(temporary.path().display().to_string()));
-        let record = self.trial.timed("load", command.run()).await?;
+        let record = self.trial.timed("load", self.run_while_the_nodes_are_up(command)).await?;
         if record.status.is_none() && self.saboteur().is_none() && !self.trial.state.expects_a_hang {
             hangs.fetch_add(1, Ordering::Relaxed);
         }
@@ -204,6 +204,15 @@ impl Load {
         };
         self.trial.log().loads.push(report);
         Ok(record)
+    }
+
+    /// k3d's direct import waits for ever on a node that has died, and no verdict could follow anyway.
+    async fn run_while_the_nodes_are_up(&self, command: Command) -> Result<Record> {
+        let words = command.to_string();
+        tokio::select! {
+            record = command.run() => record,
+            node = self.trial.cluster().await_a_lost_node() => bail!("{} went down, so the load was ended: {words}", node.name),
+        }
     }
 
     async fn judge(&self, record: Record) -> Outcome {
