@@ -64,7 +64,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
                 if attempts.is_empty() {
                     progress::say(&format!("\n{}", terminal::heading(&cell)));
                 }
-                let attempt = Attempt { mode: tasks[index].1, report: *report };
+                let attempt = Attempt::new(tasks[index].1, *report, &cell, &faults);
                 progress::say(&terminal::inert(&attempt.line()));
                 attempts.push(attempt);
             }

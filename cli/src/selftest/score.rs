@@ -6,7 +6,8 @@ use loadproof_harness::{
     catalogue::Case,
     cell::Mode,
     exit::Exit,
-    report::{CheckReport, Verdict},
+    known_faults::KnownFaults,
+    report::{CellReport, CheckReport, Verdict, terminal},
     saboteur::Saboteur,
     text,
 };
@@ -24,11 +25,26 @@ pub(super) struct Score {
     catches: BTreeMap<Saboteur, Vec<String>>,
     proved: usize,
     skipped: Vec<String>,
+    /// Each check that was never seen to fail, with what its attempts gave instead.
     unproved: Vec<String>,
     has_errors: bool,
 }
 
 impl Attempt {
+    /// An attempt that a known race spoiled says nothing about the check, so it is an error and not a miss.
+    pub(super) fn new(mode: Mode, report: CheckReport, cell: &CellReport, faults: &KnownFaults) -> Self {
+        let mut recognised = report.clone();
+        faults.apply(cell, &mut recognised);
+        let race =
+            faults.iter().find(|fault| fault.strikes_anywhere() && recognised.known_fault.as_ref() == Some(&fault.id));
+        let mut attempt = Self { mode, report };
+        if let Some(race) = race.filter(|_| !attempt.is_telling()) {
+            attempt.report.verdict = Verdict::Error;
+            attempt.report.reason = Some(format!("the real loader met {}, so this proves nothing", race.id));
+        }
+        attempt
+    }
+
     /// Whether it ended as it must in order to prove something.
     fn is_telling(&self) -> bool {
         let report = &self.report;
@@ -40,6 +56,15 @@ impl Attempt {
             _ if report.provoked => report.verdict == Verdict::Pass,
             _ => report.known_fault.is_some(),
         }
+    }
+
+    /// The selftest keeps no files, so this is all that a person has to go on.
+    fn details(&self) -> String {
+        let CheckReport { reason, findings, loads, .. } = &self.report;
+        let findings = findings.iter().map(|finding| format!("{}: {}", finding.id, finding.message));
+        let said = loads.iter().flat_map(|load| load.output.lines()).map(|line| format!("| {line}"));
+        let lines: Vec<String> = reason.iter().cloned().chain(findings).chain(said).collect();
+        terminal::inert(&lines.join("\n")).lines().map(|line| format!("\n    {line}")).collect()
     }
 
     pub(super) fn line(&self) -> String {
@@ -92,7 +117,8 @@ impl Score {
             } else {
                 score.has_errors |=
                     own.is_empty() || own.iter().any(|attempt| attempt.report.verdict == Verdict::Error);
-                score.unproved.push(id);
+                let misses = own.iter().filter(|attempt| !attempt.is_telling());
+                score.unproved.push(misses.fold(id, |text, attempt| text + &attempt.details()));
             }
         }
         score
@@ -121,7 +147,7 @@ impl fmt::Display for Score {
             let by = if checks.is_empty() { "NOT CAUGHT".to_owned() } else { checks.join(", ") };
             writeln!(formatter, "  {:18} {:15} {by}", saboteur.to_string(), saboteur.finding().to_string())?;
         }
-        self.unproved.iter().try_for_each(|id| writeln!(formatter, "  NEVER SEEN TO FAIL: {id}"))?;
+        self.unproved.iter().try_for_each(|check| writeln!(formatter, "  NEVER SEEN TO FAIL: {check}"))?;
         let caught = self.catches.values().filter(|checks| !checks.is_empty()).count();
         let (saboteurs, checks) =
             (text::count(self.catches.len(), "saboteur"), text::count(self.proved + self.unproved.len(), "check"));
@@ -140,6 +166,7 @@ mod tests {
         catalogue::{Check, Scenario},
         finding::{Finding, FindingId},
         plan::{ProviderKind, RuntimeKind},
+        report::LoadReport,
     };
     use rstest::rstest;
 
@@ -147,8 +174,6 @@ mod tests {
 
     fn exit(check: Check, attempts: &[(Mode, Verdict, FindingId)]) -> Exit {
         let provoked = check.is_provoked();
-        let scenario =
-            Scenario { name: "s", story: "", cause: "", advice: "", links: &[], is_seed: false, checks: vec![check] };
         let attempts = attempts.iter().map(|(mode, verdict, id)| Attempt {
             mode: *mode,
             report: CheckReport {
@@ -157,10 +182,12 @@ mod tests {
                 ..CheckReport::new("s", "c", *verdict)
             },
         });
-        Score::exit(
-            &[Score::of(&scenario.cases(ProviderKind::Kind, RuntimeKind::Docker), &Vec::from_iter(attempts))],
-            true,
-        )
+        Score::exit(&[Score::of(&cases(check), &Vec::from_iter(attempts))], true)
+    }
+
+    fn cases(check: Check) -> Vec<Case> {
+        Scenario { name: "s", story: "", cause: "", advice: "", links: &[], is_seed: false, checks: vec![check] }
+            .cases(ProviderKind::Kind, RuntimeKind::Docker)
     }
 
     fn check() -> Check {
@@ -179,6 +206,26 @@ mod tests {
         #[case] expected: Exit,
     ) {
         assert_eq!(exit(check().catching(saboteur), &[(Mode::Sabotaged(saboteur), verdict, id)]), expected);
+    }
+
+    #[rstest]
+    #[case::a_known_race("ctr: open /k3d/images/a.tar: no such file", Exit::CouldNotTell, "met k3d-save-race")]
+    #[case::anything_else("ctr: unexpected EOF", Exit::Failed, "ctr: unexpected EOF")]
+    fn a_miss_is_shown_with_its_cause(#[case] loader_says: &str, #[case] expected: Exit, #[case] shown: &str) {
+        let cell = serde_json::from_value(serde_json::json!({
+            "provider": "k3d", "provider_version": "5.9.0", "runtime": "docker", "nodes": "lab", "keeper": true, "checks": []
+        }))
+        .unwrap();
+        let faults = loadproof_scenarios::expectations().unwrap().known_faults;
+        let report = CheckReport {
+            findings: vec![Finding::new(FindingId::Missing, "")],
+            loads: vec![LoadReport { command: "k3d".into(), status: Some(0), output: loader_says.into() }],
+            ..CheckReport::new("s", "c", Verdict::Fail)
+        };
+        let attempt = Attempt::new(Mode::Sabotaged(Saboteur::DeleteLayer), report, &cell, &faults);
+        let score = Score::of(&cases(check().catching(Saboteur::DeleteLayer)), &[attempt]);
+        assert!(score.to_string().contains(shown), "{score}");
+        assert_eq!(Score::exit(&[score], true), expected);
     }
 
     #[rstest]
