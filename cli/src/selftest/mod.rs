@@ -23,6 +23,9 @@ use crate::{
     worker::{self, Event, Orders},
 };
 
+/// The second round repeats only the attempts in which a known race lost the image.
+const MOST_ROUNDS: usize = 2;
+
 /// Prove that every check can fail: run the catalogue against saboteurs on live clusters
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -52,26 +55,33 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
         selection::order(&mut cases, None);
         let job = Job { plan: plan.clone(), settings: settings.clone() };
         let (mut cell, mut attempts, mut _step) = (job.blank_report(), Vec::new(), None);
-        let tasks: Vec<(String, Mode)> = cases
+        let mut tasks: Vec<(String, Mode)> = cases
             .iter()
             .flat_map(|case| modes(case, &cell, &faults).into_iter().map(|mode| (case.id(), mode)))
             .collect();
-        let listen = |event: Event| match event {
-            Event::StepStarted(what) => _step = Some(progress::step(what)),
-            Event::CellDescribed(described) => cell = *described,
-            Event::CleanUpFailed(trouble) => errors.push(trouble),
-            Event::CheckFinished(index, report) => {
-                if attempts.is_empty() {
-                    progress::say(&format!("\n{}", terminal::heading(&cell)));
-                }
-                let attempt = Attempt::new(tasks[index].1, *report, &cell, &faults);
-                progress::say(&terminal::inert(&attempt.line()));
-                attempts.push(attempt);
+        for _ in 0..MOST_ROUNDS {
+            if tasks.is_empty() || signals.received().is_some() {
+                break;
             }
-        };
-        let ran =
-            worker::supervise(&job, &Orders { tasks: tasks.clone(), ..Orders::default() }, &signals, listen).await;
-        errors.extend(ran.err().map(|error| format!("{}: {error:#}", plan.name())));
+            let earlier = attempts.len();
+            let listen = |event: Event| match event {
+                Event::StepStarted(what) => _step = Some(progress::step(what)),
+                Event::CellDescribed(described) => cell = *described,
+                Event::CleanUpFailed(trouble) => errors.push(trouble),
+                Event::CheckFinished(index, report) => {
+                    if attempts.is_empty() {
+                        progress::say(&format!("\n{}", terminal::heading(&cell)));
+                    }
+                    let attempt = Attempt::new(tasks[index].1, *report, &cell, &faults);
+                    progress::say(&terminal::inert(&attempt.line()));
+                    attempts.push(attempt);
+                }
+            };
+            let ran =
+                worker::supervise(&job, &Orders { tasks: tasks.clone(), ..Orders::default() }, &signals, listen).await;
+            errors.extend(ran.err().map(|error| format!("{}: {error:#}", plan.name())));
+            tasks = attempts[earlier..].iter().filter_map(Attempt::task_to_repeat).collect();
+        }
         let score = Score::of(&cases, &attempts);
         progress::say(&format!("\n{score}"));
         scores.push(score);

@@ -14,8 +14,9 @@ use loadproof_harness::{
 
 /// One run of one check.
 pub(super) struct Attempt {
-    pub(super) mode: Mode,
-    pub(super) report: CheckReport,
+    mode: Mode,
+    report: CheckReport,
+    is_spoiled: bool,
 }
 
 /// What one cell's attempts prove.
@@ -33,16 +34,28 @@ pub(super) struct Score {
 impl Attempt {
     /// An attempt that a known race spoiled says nothing about the check, so it is an error and not a miss.
     pub(super) fn new(mode: Mode, report: CheckReport, cell: &CellReport, faults: &KnownFaults) -> Self {
-        let mut recognised = report.clone();
-        faults.apply(cell, &mut recognised);
-        let race =
-            faults.iter().find(|fault| fault.strikes_anywhere() && recognised.known_fault.as_ref() == Some(&fault.id));
-        let mut attempt = Self { mode, report };
-        if let Some(race) = race.filter(|_| !attempt.is_telling()) {
+        // Not by the findings: a saboteur changes them, or cannot strike an image that is lost.
+        let is_said = |words: &String| report.loads.iter().any(|load| load.output.contains(words));
+        let race = faults.iter().find(|fault| {
+            fault.strikes_anywhere() && fault.holds_in(cell) && fault.loader_says.as_ref().is_some_and(is_said)
+        });
+        let went_wrong = matches!(report.verdict, Verdict::Fail | Verdict::Error);
+        let mut attempt = Self { mode, report, is_spoiled: false };
+        // Without its cause a check is proved by any failure, which must not be the race's.
+        if let Some(race) = race
+            && went_wrong
+            && (mode == Mode::WithoutCause || !attempt.is_telling())
+        {
+            attempt.is_spoiled = true;
             attempt.report.verdict = Verdict::Error;
             attempt.report.reason = Some(format!("the real loader met {}, so this proves nothing", race.id));
         }
         attempt
+    }
+
+    /// What to run again, if a known race spoiled it.
+    pub(super) fn task_to_repeat(&self) -> Option<(String, Mode)> {
+        self.is_spoiled.then(|| (self.report.id(), self.mode))
     }
 
     /// Whether it ended as it must in order to prove something.
@@ -176,6 +189,7 @@ mod tests {
         let provoked = check.is_provoked();
         let attempts = attempts.iter().map(|(mode, verdict, id)| Attempt {
             mode: *mode,
+            is_spoiled: false,
             report: CheckReport {
                 provoked,
                 findings: vec![Finding::new(*id, "")],
@@ -208,24 +222,47 @@ mod tests {
         assert_eq!(exit(check().catching(saboteur), &[(Mode::Sabotaged(saboteur), verdict, id)]), expected);
     }
 
-    #[rstest]
-    #[case::a_known_race("ctr: open /k3d/images/a.tar: no such file", Exit::CouldNotTell, "met k3d-save-race")]
-    #[case::anything_else("ctr: unexpected EOF", Exit::Failed, "ctr: unexpected EOF")]
-    fn a_miss_is_shown_with_its_cause(#[case] loader_says: &str, #[case] expected: Exit, #[case] shown: &str) {
+    const RACE: &str = "ctr: open /k3d/images/a.tar: no such file";
+    const DELETE_LAYER: Mode = Mode::Sabotaged(Saboteur::DeleteLayer);
+
+    fn losing_an_image(mode: Mode, verdict: Verdict, loader_says: &str) -> Attempt {
         let cell = serde_json::from_value(serde_json::json!({
             "provider": "k3d", "provider_version": "5.9.0", "runtime": "docker", "nodes": "lab", "keeper": true, "checks": []
-        }))
-        .unwrap();
-        let faults = loadproof_scenarios::expectations().unwrap().known_faults;
+        }));
         let report = CheckReport {
             findings: vec![Finding::new(FindingId::Missing, "")],
             loads: vec![LoadReport { command: "k3d".into(), status: Some(0), output: loader_says.into() }],
-            ..CheckReport::new("s", "c", Verdict::Fail)
+            ..CheckReport::new("s", "c", verdict)
         };
-        let attempt = Attempt::new(Mode::Sabotaged(Saboteur::DeleteLayer), report, &cell, &faults);
+        Attempt::new(mode, report, &cell.unwrap(), &loadproof_scenarios::expectations().unwrap().known_faults)
+    }
+
+    #[rstest]
+    #[case::a_known_race(RACE, Exit::CouldNotTell, "met k3d-save-race")]
+    #[case::anything_else("ctr: unexpected EOF", Exit::Failed, "ctr: unexpected EOF")]
+    fn a_miss_is_shown_with_its_cause(#[case] loader_says: &str, #[case] expected: Exit, #[case] shown: &str) {
+        let attempt = losing_an_image(DELETE_LAYER, Verdict::Fail, loader_says);
         let score = Score::of(&cases(check().catching(Saboteur::DeleteLayer)), &[attempt]);
         assert!(score.to_string().contains(shown), "{score}");
         assert_eq!(Score::exit(&[score], true), expected);
+    }
+
+    #[rstest]
+    #[case::other_findings(DELETE_LAYER, Verdict::Fail, RACE, true)]
+    #[case::nothing_to_strike(DELETE_LAYER, Verdict::Error, RACE, true)]
+    #[case::a_false_proof(Mode::WithoutCause, Verdict::Fail, RACE, true)]
+    #[case::a_blind_check(DELETE_LAYER, Verdict::Pass, RACE, false)]
+    #[case::a_plain_miss(DELETE_LAYER, Verdict::Fail, "", false)]
+    #[case::a_plain_error(DELETE_LAYER, Verdict::Error, "", false)]
+    fn only_what_a_known_race_spoiled_is_repeated(
+        #[case] mode: Mode,
+        #[case] verdict: Verdict,
+        #[case] loader_says: &str,
+        #[case] is_repeated: bool,
+    ) {
+        let attempt = losing_an_image(mode, verdict, loader_says);
+        assert_eq!(attempt.task_to_repeat(), is_repeated.then(|| ("s/c".to_owned(), mode)));
+        assert!(!attempt.is_telling());
     }
 
     #[rstest]
