@@ -54,34 +54,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
         let (mut cases, _) = args.scope.choose(loadproof_scenarios::cases(plan.provider.kind, plan.runtime.kind));
         selection::order(&mut cases, None);
         let job = Job { plan: plan.clone(), settings: settings.clone() };
-        let (mut cell, mut attempts, mut _step) = (job.blank_report(), Vec::new(), None);
-        let mut tasks: Vec<(String, Mode)> = cases
-            .iter()
-            .flat_map(|case| modes(case, &cell, &faults).into_iter().map(|mode| (case.id(), mode)))
-            .collect();
-        for _ in 0..MOST_ROUNDS {
-            if tasks.is_empty() || signals.received().is_some() {
-                break;
-            }
-            let earlier = attempts.len();
-            let listen = |event: Event| match event {
-                Event::StepStarted(what) => _step = Some(progress::step(what)),
-                Event::CellDescribed(described) => cell = *described,
-                Event::CleanUpFailed(trouble) => errors.push(trouble),
-                Event::CheckFinished(index, report) => {
-                    if attempts.is_empty() {
-                        progress::say(&format!("\n{}", terminal::heading(&cell)));
-                    }
-                    let attempt = Attempt::new(tasks[index].1, *report, &cell, &faults);
-                    progress::say(&terminal::inert(&attempt.line()));
-                    attempts.push(attempt);
-                }
-            };
-            let ran =
-                worker::supervise(&job, &Orders { tasks: tasks.clone(), ..Orders::default() }, &signals, listen).await;
-            errors.extend(ran.err().map(|error| format!("{}: {error:#}", plan.name())));
-            tasks = attempts[earlier..].iter().filter_map(Attempt::task_to_repeat).collect();
-        }
+        let attempts = attempt_all(&job, &cases, &faults, &signals, &mut errors).await;
         let score = Score::of(&cases, &attempts);
         progress::say(&format!("\n{score}"));
         scores.push(score);
@@ -89,6 +62,42 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     prepared.release().await;
     errors.iter().for_each(|error| progress::note(&setup::shown(&format!("error: {error}"))));
     Ok(signals.received().unwrap_or_else(|| Score::exit(&scores, errors.is_empty())))
+}
+
+/// Runs each check of one cell in each of its modes, and prints the attempts as they end.
+async fn attempt_all(
+    job: &Job,
+    cases: &[Case],
+    faults: &KnownFaults,
+    signals: &Signals,
+    errors: &mut Vec<String>,
+) -> Vec<Attempt> {
+    let (mut cell, mut attempts, mut _step) = (job.blank_report(), Vec::new(), None);
+    let mut tasks: Vec<(String, Mode)> =
+        cases.iter().flat_map(|case| modes(case, &cell, faults).into_iter().map(|mode| (case.id(), mode))).collect();
+    for _ in 0..MOST_ROUNDS {
+        if tasks.is_empty() || signals.received().is_some() {
+            break;
+        }
+        let earlier = attempts.len();
+        let listen = |event: Event| match event {
+            Event::StepStarted(what) => _step = Some(progress::step(what)),
+            Event::CellDescribed(described) => cell = *described,
+            Event::CleanUpFailed(trouble) => errors.push(trouble),
+            Event::CheckFinished(index, report) => {
+                if attempts.is_empty() {
+                    progress::say(&format!("\n{}", terminal::heading(&cell)));
+                }
+                let attempt = Attempt::new(tasks[index].1, *report, &cell, faults);
+                progress::say(&terminal::inert(&attempt.line()));
+                attempts.push(attempt);
+            }
+        };
+        let ran = worker::supervise(job, &Orders { tasks: tasks.clone(), ..Orders::default() }, signals, listen).await;
+        errors.extend(ran.err().map(|error| format!("{}: {error:#}", job.plan.name())));
+        tasks = attempts[earlier..].iter().filter_map(Attempt::task_to_repeat).collect();
+    }
+    attempts
 }
 
 /// Each way in which a check is to be seen failing.

@@ -35,10 +35,9 @@ impl Attempt {
     /// An attempt that a known race spoiled says nothing about the check, so it is an error and not a miss.
     pub(super) fn new(mode: Mode, report: CheckReport, cell: &CellReport, faults: &KnownFaults) -> Self {
         // Not by the findings: a saboteur changes them, or cannot strike an image that is lost.
-        let is_said = |words: &String| report.loads.iter().any(|load| load.output.contains(words));
-        let race = faults.iter().find(|fault| {
-            fault.strikes_anywhere() && fault.holds_in(cell) && fault.loader_says.as_ref().is_some_and(is_said)
-        });
+        let race = faults
+            .iter()
+            .find(|fault| fault.strikes_anywhere() && fault.holds_in(cell) && fault.is_given_away_in(&report));
         let went_wrong = matches!(report.verdict, Verdict::Fail | Verdict::Error);
         let mut attempt = Self { mode, report, is_spoiled: false };
         // Without its cause a check is proved by any failure, which must not be the race's.
@@ -77,7 +76,7 @@ impl Attempt {
         let findings = findings.iter().map(|finding| format!("{}: {}", finding.id, finding.message));
         let said = loads.iter().flat_map(|load| load.output.lines()).map(|line| format!("| {line}"));
         let lines: Vec<String> = reason.iter().cloned().chain(findings).chain(said).collect();
-        terminal::inert(&lines.join("\n")).lines().map(|line| format!("\n    {line}")).collect()
+        terminal::indented(&lines, "    ")
     }
 
     pub(super) fn line(&self) -> String {

@@ -89,11 +89,15 @@ impl KnownFault {
             && self.loader == cell.loader
     }
 
+    /// Whether it has `loader-says`, and a loader of the check said that.
+    pub fn is_given_away_in(&self, check: &CheckReport) -> bool {
+        self.loader_says.as_ref().is_some_and(|words| check.loads.iter().any(|load| load.output.contains(words)))
+    }
+
     pub(super) fn explains(&self, check: &CheckReport) -> bool {
         let found = check.finding_ids();
-        let is_said = |words: &String| check.loads.iter().any(|load| load.output.contains(words));
         (found == self.findings || (self.intermittent && !found.is_empty() && found.is_subset(&self.findings)))
-            && self.loader_says.as_ref().is_none_or(is_said)
+            && (self.loader_says.is_none() || self.is_given_away_in(check))
     }
 
     pub(super) fn for_failure(cell: &CellReport, check: &CheckReport) -> Self {

@@ -51,7 +51,8 @@ pub fn inert(foreign: &str) -> String {
     text.split('\n').map(defuse).collect::<Vec<_>>().join("\n")
 }
 
-fn indented(lines: &[String], indent: &str) -> String {
+/// Foreign lines, made inert, to stand below another. Each begins with a line break.
+pub fn indented(lines: &[String], indent: &str) -> String {
     inert(&lines.join("\n")).lines().map(|line| format!("\n{indent}{line}")).collect()
 }
 
