@@ -9,7 +9,7 @@ mod doctor;
 mod gate;
 mod history;
 mod inspect;
-mod lab_exec;
+mod lab;
 mod list;
 mod load;
 mod matrix;
@@ -82,8 +82,8 @@ enum Commands {
     Doctor(Box<doctor::Args>),
     /// Use the lab by hand
     #[command(subcommand)]
-    #[command(after_help = examples(&["lab exec podman -- podman ps"]))]
-    Lab(lab_exec::LabCommand),
+    #[command(after_help = examples(&["lab exec podman -- podman ps", "lab vm -- loadproof doctor"]))]
+    Lab(lab::LabCommand),
     /// Owns a runtime that a run started, and stops it when nothing needs it any more.
     #[command(name = loadproof_lab::SUPERVISE, hide = true)]
     Supervise { spec: std::path::PathBuf },
@@ -163,7 +163,7 @@ async fn dispatch(command: Commands) -> Result<Exit> {
         Commands::Cell => Ok(worker::work(suite()).await.map(|()| Exit::Success)?),
         Commands::Keeper { home } => keeper::keep(&home).await.map(|()| Exit::Success),
         Commands::Doctor(args) => doctor::run(*args).await,
-        Commands::Lab(command) => lab_exec::run(command).await,
+        Commands::Lab(command) => lab::run(command).await,
         Commands::Supervise { spec } => loadproof_lab::supervise(&spec).await.map(|()| Exit::Success),
         Commands::Compare(args) => compare::run(&args),
         Commands::Gate(args) => gate::run(&args),

@@ -3,10 +3,16 @@
 use std::{fmt, sync::Mutex};
 
 use anyhow::{Context, ensure};
+use futures::future::join_all;
 use k8s_openapi::api::core::v1::Node as NodeObject;
 use loadproof_model::{Result, cell::ProviderKind};
 
-use crate::{node::Node, runtime::Runtime, unpoisoned};
+use crate::{
+    command::Command,
+    node::{Node, StoreKind},
+    runtime::Runtime,
+    unpoisoned,
+};
 
 /// A cluster and its nodes.
 #[derive(Debug)]
@@ -48,12 +54,29 @@ impl Cluster {
     /// Makes a container one of its nodes, or notes a node's new state.
     pub fn set_node(&self, name: &str, state: State) -> Result<Node> {
         let (node, mut members) = (Node::new(name, self.provider, &self.runtime)?, unpoisoned(&self.members));
-        let node = if self.keeps_sessions { node.with_sessions() } else { node };
+        let mut node = if self.keeps_sessions { node.with_sessions() } else { node };
         match members.iter_mut().find(|(known, _)| known.name == name) {
-            Some(member) => *member = (node.clone(), state),
+            Some(member) => {
+                node.store = member.0.store;
+                *member = (node.clone(), state);
+            }
             None => members.push((node.clone(), state)),
         }
         Ok(node)
+    }
+
+    /// Asks the nodes that run which store they have. Until then, and if one does not say, it is containerd.
+    pub async fn learn_stores(&self) {
+        let ask = async |node: Node| {
+            let settings = node.output(Command::of(["cat", StoreKind::CLIENT_SETTINGS])).await;
+            (node.name, StoreKind::named_in(&settings.unwrap_or_default()))
+        };
+        for (name, store) in join_all(self.nodes().into_iter().map(ask)).await {
+            unpoisoned(&self.members)
+                .iter_mut()
+                .filter(|(node, _)| node.name == name)
+                .for_each(|(node, _)| node.store = store);
+        }
     }
 
     /// The nodes that run, in the order in which they became known.

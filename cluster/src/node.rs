@@ -33,9 +33,33 @@ pub struct Node {
     pub name: String,
     /// The provider that made it.
     pub provider: ProviderKind,
+    /// The store that it is known to run.
+    pub store: StoreKind,
     client: Command,
     api: Option<Docker>,
     sessions: Option<Arc<Sessions>>,
+}
+
+/// The stores that a node may run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StoreKind {
+    /// The providers' own nodes have this one.
+    #[default]
+    Containerd,
+    /// CRI-O.
+    Crio,
+}
+
+impl StoreKind {
+    /// The file in which a node tells `crictl` where its store listens.
+    pub const CLIENT_SETTINGS: &str = "/etc/crictl.yaml";
+
+    /// The one that this text of [`CLIENT_SETTINGS`](Self::CLIENT_SETTINGS) names.
+    pub fn named_in(settings: &str) -> Self {
+        let is_crios = |line: &str| line.starts_with("runtime-endpoint:") && line.contains("/crio.sock");
+        if settings.lines().any(is_crios) { Self::Crio } else { Self::Containerd }
+    }
 }
 
 impl Node {
@@ -47,7 +71,7 @@ impl Node {
 
     /// A node that is entered through the runtime's client, for a podman with no API service.
     pub fn through_client(name: &str, provider: ProviderKind, client: Command) -> Self {
-        Self { name: name.to_owned(), provider, client, api: None, sessions: None }
+        Self { name: name.to_owned(), provider, store: StoreKind::default(), client, api: None, sessions: None }
     }
 
     /// The same node, keeping a shell open for [`look`](Self::look).
@@ -184,4 +208,21 @@ impl Node {
 fn in_turn(commands: &[Command]) -> Command {
     let script = commands.iter().map(|command| format!("{command}; echo {END_OF_COMMAND}$?\n")).collect::<String>();
     Command::of(["sh", "-c", &script])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[rstest::rstest]
+    #[case("runtime-endpoint: unix:///run/crio/crio.sock\n", StoreKind::Crio)]
+    #[case("timeout: 0\r\nruntime-endpoint: \"unix:///var/run/crio/crio.sock\"\r\n", StoreKind::Crio)]
+    #[case(
+        "# runtime-endpoint: unix:///run/crio/crio.sock\nruntime-endpoint: unix:///run/containerd/containerd.sock",
+        StoreKind::Containerd
+    )]
+    #[case("", StoreKind::Containerd)]
+    fn the_store_is_the_one_that_crictl_talks_to(#[case] settings: &str, #[case] kind: StoreKind) {
+        assert_eq!(StoreKind::named_in(settings), kind);
+    }
 }

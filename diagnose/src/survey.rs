@@ -54,6 +54,7 @@ pub(crate) struct Survey {
 }
 
 pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Request]) -> Survey {
+    cluster.learn_stores().await;
     let mut survey = Survey::default();
     let hosts = if requests.iter().all(|request| request.archived.is_some()) { &[] } else { hosts };
     let mut listings = Vec::new();

@@ -19,23 +19,24 @@ use loadproof_model::{
     cell::{ProviderKind, RuntimeKind},
 };
 
-use crate::{Containerd, Lab, LabNodes, pinned_version};
+use crate::{ContainerdRelease, Lab, LabNodes, pinned_version};
 
 /// kubectl, and every provider with its images.
 pub struct Kit {
     cache: Cache,
-    kubectl: PathBuf,
-    providers: Vec<(ProviderKind, PathBuf, LabNodes)>,
+    pub(crate) kubectl: PathBuf,
+    pub(crate) providers: Vec<(ProviderKind, PathBuf, LabNodes)>,
 }
 
 impl Lab {
     /// Builds what a kit lacks, with this containerd on each provider's nodes.
-    pub async fn kit(&self, containerd: impl Fn(ProviderKind) -> Containerd) -> Result<Kit> {
+    pub async fn kit<C: Into<ContainerdRelease>>(&self, containerd: impl Fn(ProviderKind) -> C) -> Result<Kit> {
         let providers = try_join_all(provider::all().map(async |(kind, _)| {
-            let both = tokio::try_join!(self.provider(kind, pinned_version(kind)), self.nodes(kind, containerd(kind)));
+            let program = async { Ok(self.provider(kind, pinned_version(kind)).await?) };
+            let both: Result<_> = tokio::try_join!(program, self.nodes_with(kind, containerd(kind).into()));
             both.map(|(program, nodes)| (kind, program, nodes))
         }));
-        let (kubectl, providers) = tokio::try_join!(self.kubectl(), providers)?;
+        let (kubectl, providers) = tokio::try_join!(async { Ok(self.kubectl().await?) }, providers)?;
         Ok(Kit { cache: self.cache.clone(), kubectl, providers })
     }
 }

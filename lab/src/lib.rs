@@ -9,6 +9,8 @@ mod parts;
 mod provider;
 mod runtime;
 mod survey;
+mod versions;
+mod vm;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -20,15 +22,20 @@ use semver::Version;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::parts::{
-    Part,
-    image::{nodes, sidecars},
-};
 pub use crate::{
     kit::Kit,
     parts::image::LabImage,
     runtime::{RunningRuntime, RunningService, podman_service, supervise},
     survey::SurveyLine,
+    versions::{ContainerdRelease, Kubernetes, RuntimeVersion},
+    vm::Visit,
+};
+use crate::{
+    parts::{
+        CondaPackages, Part,
+        image::{Recipe, nodes, sidecars},
+    },
+    versions::NodeVersions,
 };
 
 /// The hidden subcommand that must call [`supervise`] with its one argument.
@@ -40,6 +47,8 @@ pub struct Lab {
     cache: Cache,
     setup: Setup,
     supervisor: Option<PathBuf>,
+    kubernetes: Kubernetes,
+    runtime_version: RuntimeVersion,
 }
 
 /// Whether the lab may fetch, build and install what it lacks.
@@ -79,7 +88,25 @@ pub fn pinned_version(provider: ProviderKind) -> &'static str {
 impl Lab {
     /// A lab that keeps everything in this cache. Creates nothing.
     pub fn new(cache: Cache, setup: Setup) -> Self {
-        Self { cache, setup, supervisor: None }
+        Self {
+            cache,
+            setup,
+            supervisor: None,
+            kubernetes: Kubernetes::default(),
+            runtime_version: RuntimeVersion::Stable,
+        }
+    }
+
+    /// The same lab, whose nodes and `kubectl` have this version.
+    #[must_use]
+    pub fn with_kubernetes(self, kubernetes: Kubernetes) -> Self {
+        Self { kubernetes, ..self }
+    }
+
+    /// The same lab, whose Docker and podman have this version.
+    #[must_use]
+    pub fn with_runtime_version(self, runtime_version: RuntimeVersion) -> Self {
+        Self { runtime_version, ..self }
     }
 
     /// Names the program that answers to `__supervise`, for a test binary, which does not itself.
@@ -96,20 +123,29 @@ impl Lab {
 
     /// The `kubectl` of the nodes' Kubernetes version.
     pub async fn kubectl(&self) -> Result<PathBuf> {
-        Ok(self.part(&Part::Conda(parts::KUBERNETES)).await?.join("bin/kubectl"))
+        Ok(self.part(&Part::Conda(CondaPackages::kubernetes(self.kubernetes))).await?.join("bin/kubectl"))
     }
 
     /// The folder with the nodes' `containerd` and `ctr`.
     pub async fn containerd(&self, containerd: Containerd) -> Result<PathBuf> {
-        let (part, folder) = nodes::containerd_source(containerd);
+        let (part, folder) = nodes::containerd_source(containerd.into());
         Ok(self.part(&part).await?.join(folder))
     }
 
     /// The node image, and for k3d the helper image.
     pub async fn nodes(&self, provider: ProviderKind, containerd: Containerd) -> Result<LabNodes> {
+        Ok(self.nodes_with(provider, containerd.into()).await?)
+    }
+
+    /// The same, with any release of containerd.
+    pub async fn nodes_with(
+        &self,
+        provider: ProviderKind,
+        containerd: ContainerdRelease,
+    ) -> loadproof_model::Result<LabNodes> {
         let packaging = provider::of(provider);
         let tools = async { OptionFuture::from(packaging.helper.map(|recipe| self.image(recipe()))).await.transpose() };
-        let (node, tools) = tokio::try_join!(self.image(provider::node(provider, containerd)), tools)?;
+        let (node, tools) = tokio::try_join!(self.image(self.node_recipe(provider, containerd)), tools)?;
         let stand_ins = packaging.stand_ins.into_iter().chain([("pause", "catatonit")]);
         Ok(LabNodes {
             node,
@@ -128,6 +164,10 @@ impl Lab {
         self.image(sidecars::proxy()).await
     }
 
+    fn node_recipe(&self, provider: ProviderKind, containerd: ContainerdRelease) -> Recipe {
+        provider::node(provider, NodeVersions { kubernetes: self.kubernetes, containerd })
+    }
+
     fn may_set_up(&self, missing: &str) -> Result<()> {
         ensure!(
             self.setup == Setup::Allowed,
@@ -142,11 +182,11 @@ impl Containerd {
     pub fn version(self) -> &'static str {
         match self {
             Self::V1 => "1.7",
-            Self::V2 => "2.3.4",
+            Self::V2 => ContainerdRelease::NEWEST.0,
         }
     }
 
-    /// The newest containerd that this version of the provider can load images onto.
+    /// The newer of the two that this version of the provider can load images onto.
     pub fn for_provider(provider: ProviderKind, version: &str) -> Self {
         let first = provider::of(provider).knows_containerd_2;
         if Version::parse(version.trim_start_matches('v')).is_ok_and(|found| found < first) {
@@ -198,9 +238,9 @@ mod tests {
     #[tokio::test]
     async fn a_built_image_needs_none_of_its_parts() {
         let folder = tempfile::tempdir().unwrap();
-        let entry = folder.path().join(Part::Image(provider::node(ProviderKind::Kind, Containerd::V2)).key());
-        std::fs::create_dir_all(&entry).unwrap();
         let lab = Lab::new(Cache::at(folder.path()), Setup::Forbidden);
+        let entry = folder.path().join(Part::Image(lab.node_recipe(ProviderKind::Kind, Containerd::V2.into())).key());
+        std::fs::create_dir_all(&entry).unwrap();
         assert!(lab.nodes(ProviderKind::Kind, Containerd::V2).await.unwrap().node.archive.starts_with(entry));
     }
 }

@@ -4,7 +4,7 @@ use loadproof_model::cell::{ProviderKind, RuntimeKind};
 use strum::VariantArray;
 
 use crate::{
-    Containerd, Lab, Setup, host,
+    Containerd, ContainerdRelease, Lab, Setup, host,
     parts::{self, Part, image::sidecars},
     pinned_version, provider, runtime,
 };
@@ -25,8 +25,9 @@ impl Lab {
     pub fn survey(&self) -> Vec<SurveyLine> {
         let providers = ProviderKind::VARIANTS.iter().copied();
         let programs = providers.clone().flat_map(|kind| provider::module(kind, pinned_version(kind)));
-        let nodes =
-            providers.clone().flat_map(|kind| [Containerd::V2, Containerd::V1].map(|v| provider::node(kind, v)));
+        let stores = [Containerd::V2, Containerd::V1].map(ContainerdRelease::from);
+        let stores = stores.into_iter().filter(|containerd| self.kubernetes.runs_on(*containerd));
+        let nodes = providers.clone().flat_map(|kind| stores.clone().map(move |store| self.node_recipe(kind, store)));
         let images = nodes
             .chain(providers.filter_map(|kind| provider::of(kind).helper).map(|recipe| recipe()))
             .chain([sidecars::registry(), sidecars::proxy()]);
@@ -35,8 +36,13 @@ impl Lab {
         runtimes.into_iter().chain(parts.map(|part| self.survey_part(&part))).collect()
     }
 
+    /// The state of one node image.
+    pub fn survey_node(&self, provider: ProviderKind, containerd: ContainerdRelease) -> SurveyLine {
+        self.survey_part(&Part::Image(self.node_recipe(provider, containerd)))
+    }
+
     fn survey_runtime(&self, kind: RuntimeKind) -> SurveyLine {
-        let engine = (kind == RuntimeKind::Docker).then(|| self.survey_part(&Part::DebianFiles(parts::DOCKER)));
+        let engine = self.runtime_programs(kind).map(|part| self.survey_part(&part));
         let packages = host::missing(&runtime::needs(kind));
         let refusal = runtime::require_privileges(kind).err().map(|error| error.to_string());
         SurveyLine {
@@ -59,14 +65,16 @@ impl Lab {
         if self.setup == Setup::Forbidden {
             return Some("run once without --no-setup".to_owned());
         }
+        let of_inputs = || part.inputs().iter().find_map(|input| self.obstacle(input));
         match (part, host::require_linux_amd64()) {
             (Part::Go(_), _) => (lacks("go") && lacks("micromamba")).then(|| parts::GO_LINE.to_owned()),
             (_, Err(error)) => Some(error.to_string()),
             (Part::Conda(_), _) => lacks("micromamba").then(|| parts::MICROMAMBA_LINE.to_owned()),
-            (Part::DebianFiles(_) | Part::DebianSystem(_), _) => {
+            (Part::DebianFiles(_) | Part::DebianSystem(_) | Part::Bootable(_), _) => {
                 self.package_obstacle(&host::missing(&parts::MMDEBSTRAP))
             }
-            (Part::Store(_) | Part::Image(_), _) => part.inputs().iter().find_map(|input| self.obstacle(input)),
+            (Part::Programs(_), _) => self.package_obstacle(&host::missing(&parts::PATCHELF)).or_else(of_inputs),
+            (Part::Store(_) | Part::Image(_), _) => of_inputs(),
         }
     }
 

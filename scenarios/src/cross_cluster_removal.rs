@@ -117,7 +117,7 @@ async fn collected(trial: Trial) -> Outcome {
     if trial.cluster().honours_pins() {
         pin(&trial, &node, &pinned).await?;
     } else {
-        trial.note("the node's store is too old to pin an image, so a pod keeps that one too");
+        trial.note("a pin does not protect an image on this node, so a pod keeps that one too");
         as_set_up(&trial, keep_running(&trial, &node, &pinned).await)?;
     }
     as_set_up(&trial, trial.prepare(slice::from_ref(&used)).unpinned().await)?;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use crate::command::Command;
+use crate::{command::Command, node::StoreKind};
 
 /// The name of a cluster's kubeconfig in the folder where it is created.
 pub const KUBECONFIG: &str = "kubeconfig";
@@ -17,6 +17,8 @@ pub struct Blueprint {
     pub nodes: usize,
     /// The node image.
     pub node_image: String,
+    /// The store that the node image runs.
+    pub store: StoreKind,
     /// The nodes' proxy variables.
     pub proxy_variables: BTreeMap<String, String>,
     /// Archives for k3s's air-gap folder.

@@ -24,11 +24,13 @@ use crate::{
     cluster::Cluster,
     command::{Command, Environment},
     loader::{Loader, Way},
+    node::Node,
     plan::CellPlan,
     runtime::{
         Runtime,
         discovery::{self, Obstacle},
     },
+    store,
 };
 
 /// One tool that makes clusters. A method with a default is about something that not every provider has.
@@ -189,4 +191,12 @@ fn parse_user_config(text: &str) -> anyhow::Result<serde_json::Value> {
 
 fn words<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     words.into_iter().map(str::to_owned).collect()
+}
+
+/// Lines that pipe the archive that a command writes into each node's own store.
+fn lines_to_import_on_each_node(cluster: &Cluster, writer: &Command) -> Vec<String> {
+    let exec = Command::new(cluster.runtime.kind.to_string()).args(["exec", "-i"]);
+    let line =
+        |node: &Node| format!("{writer} | {}", exec.clone().arg(&node.name).args(store::of(node).import().words));
+    cluster.nodes().iter().map(line).collect()
 }

@@ -1,7 +1,8 @@
-//! A node's image store: the seam between us and containerd.
+//! A node's image store: the seam between us and containerd or CRI-O.
 
 pub mod containerd;
 pub mod cri;
+pub mod crio;
 pub mod intake;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,10 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use loadproof_model::{Result, witness::store::Store};
 
-use crate::{command::Command, node::Node};
+use crate::{
+    command::Command,
+    node::{Node, StoreKind},
+};
 
 /// What we read from a node's store and do to it. Each [`Command`] is to be run on the node.
 #[async_trait]
@@ -67,7 +71,7 @@ pub trait NodeStore: Sync {
 
     /// Trusts the authority whose certificate is on standard input, for pulls from one registry.
     fn trust(&self, settings: &str, registry: &str) -> Command {
-        Command::of(["sh", "-c", r#"mkdir -p "$1" && cat >"$1/ca.crt""#, "-", &format!("{settings}/{registry}")])
+        write_authority(settings, registry)
     }
 
     /// Where its files are on this node.
@@ -100,6 +104,13 @@ pub struct Folders {
 }
 
 /// The store that this node runs.
-pub fn of(_node: &Node) -> &'static dyn NodeStore {
-    &containerd::Containerd
+pub fn of(node: &Node) -> &'static dyn NodeStore {
+    match node.store {
+        StoreKind::Containerd => &containerd::Containerd,
+        StoreKind::Crio => &crio::Crio,
+    }
+}
+
+fn write_authority(settings: &str, registry: &str) -> Command {
+    Command::of(["sh", "-c", r#"mkdir -p "$1" && cat >"$1/ca.crt""#, "-", &format!("{settings}/{registry}")])
 }

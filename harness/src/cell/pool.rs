@@ -226,6 +226,11 @@ impl Pool {
         let cluster = kept::boot(keeper, boot, slot.spec.prepare, settings.jobs).await?;
 
         cluster.helper_with_socket.iter().for_each(|helper| self.note(helper.note.to_owned()));
+        if let Some(version) = cluster.system.container_runtime_version.strip_prefix("cri-o://") {
+            self.note(format!(
+                "the nodes run CRI-O {version}, which does not say whether it has all of an image's layers"
+            ));
+        }
         if settings.keep {
             self.note(format!(
                 "kept the {} cluster {name}: KUBECONFIG={}",
@@ -236,7 +241,7 @@ impl Pool {
         let mut report = self.shared.report();
         report.architecture = cluster.architecture.to_string();
         report.kubernetes_version = cluster.system.kubelet_version.trim_start_matches('v').to_owned();
-        let containerd = cluster.system.container_runtime_version.trim_start_matches("containerd://");
+        let containerd = cluster.system.container_runtime_version.strip_prefix("containerd://").unwrap_or_default();
         report.containerd_version = containerd.trim_start_matches('v').trim_end_matches("+unknown").to_owned();
         report.spans.push(self.shared.span("boot", start_s));
         Ok(Arc::new(cluster))

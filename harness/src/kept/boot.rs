@@ -13,11 +13,13 @@ use kube::{Api, ResourceExt, config::Kubeconfig};
 use loadproof_cluster::{
     api,
     cluster::{Cluster, State, is_ready},
+    node::StoreKind,
     plan::CellPlan,
     provider::{self, Blueprint, Draft, Facts, HelperWithSocket, KUBECONFIG},
     runtime::containers::{self, Listed},
     witness::pod,
 };
+use loadproof_model::cell::NodeOrigin;
 
 use super::{KeptCluster, READY_LIMIT, await_nodes, weight};
 use crate::keeper::{
@@ -84,6 +86,7 @@ pub(crate) async fn boot(
         ..Default::default()
     };
     api::runtime(&boot.plan.runtime)?.create_network(network).await.context("cannot create the cluster's network")?;
+    boot.blueprint.store = store_of_the_image(&boot.plan, &name).await?;
     if let Some(prepare) = prepare {
         prepare(&mut boot).await?;
     }
@@ -106,6 +109,9 @@ pub(crate) async fn boot(
     for node in &nodes {
         cluster.set_node(&node.name_any(), State::Running)?;
     }
+    if blueprint.store != StoreKind::Containerd {
+        cluster.learn_stores().await;
+    }
     Ok(KeptCluster {
         cluster,
         lookups: Mutex::default(),
@@ -124,6 +130,16 @@ pub(crate) async fn boot(
         recipe,
         helper_with_socket,
     })
+}
+
+/// An image with no such file, as k3s's, has containerd.
+async fn store_of_the_image(plan: &CellPlan, cluster: &str) -> Result<StoreKind> {
+    if plan.nodes.origin != NodeOrigin::Custom {
+        return Ok(StoreKind::Containerd);
+    }
+    let run = plan.runtime.cli().args(["run", "--rm", "--network=none", &format!("--label={CLUSTER_LABEL}={cluster}")]);
+    let read = run.args(["--entrypoint=cat", &plan.nodes.image, StoreKind::CLIENT_SETTINGS]);
+    Ok(StoreKind::named_in(&read.run().await?.stdout))
 }
 
 /// A node that has not joined yet is a container already.

@@ -24,7 +24,8 @@ use loadproof_cluster::{
     cluster::Cluster,
     provider::{HelperWithSocket, Provider},
 };
-use loadproof_model::cell::ProviderKind;
+use loadproof_model::{cell::ProviderKind, known_faults::release_of};
+use semver::Version;
 
 pub(crate) use self::boot::boot;
 pub use self::boot::{Boot, Prepare, Spec};
@@ -106,9 +107,11 @@ impl KeptCluster {
         self.tool().facts().registry_settings
     }
 
-    /// Whether its kubelets spare an image that is pinned.
+    /// Whether its kubelets spare an image that is pinned, which none does before 1.23.
     pub fn honours_pins(&self) -> bool {
-        loadproof_cluster::store::of(&self.worker()).honours_pins(&self.system.container_runtime_version)
+        let NodeSystemInfo { kubelet_version, container_runtime_version, .. } = &self.system;
+        release_of(kubelet_version).is_none_or(|release| release >= Version::new(1, 23, 0))
+            && loadproof_cluster::store::of(&self.worker()).honours_pins(container_runtime_version)
     }
 
     /// Says that no later check can use this cluster. One that needs it gets a new one.

@@ -39,7 +39,7 @@ pub struct Choices {
     /// Where the lab's Docker keeps images [default: classic]
     #[arg(long, value_name = "STORE", value_parser = word::<ImageStore>())]
     pub image_store: Option<ImageStore>,
-    /// Use lab nodes with this containerd [default: the newest that the provider can load onto]
+    /// Use lab nodes with this containerd [default: the one in the provider's own node image]
     #[arg(long, value_name = "VERSION")]
     pub containerd: Option<ContainerdVersion>,
     /// Install, download, pull and build nothing; fail if a part is missing
@@ -139,7 +139,7 @@ impl Choices {
         }
     }
 
-    /// The containerd of lab nodes for this version of the provider.
+    /// What `--containerd` names, else the newer of its two values that this version of the provider can load onto.
     pub fn containerd_for(&self, kind: ProviderKind, version: &str) -> Containerd {
         match self.containerd {
             Some(ContainerdVersion::V1) => Containerd::V1,

@@ -13,21 +13,24 @@ mod runtimes;
 mod shared_parts;
 #[cfg(test)]
 mod test_server;
+mod versions;
 mod web;
 pub mod words;
 
 use anyhow::Result;
 use futures::future::join_all;
 use loadproof_cluster::{cache::Cache, plan::CellPlan, progress, runtime::Runtime};
-use loadproof_lab::{Lab, Setup};
+use loadproof_lab::{Lab, RuntimeVersion, Setup};
 use loadproof_model::{
     cell::{ImageStore, RuntimeKind},
     text,
 };
+use strum::VariantArray;
 
 pub use self::{
     choices::{Choices, ContainerdVersion, NodesFrom, RuntimeFrom},
     runtimes::Guards,
+    versions::LabVersions,
 };
 pub(crate) use self::{
     outline::{NodeSource, Outline},
@@ -36,11 +39,10 @@ pub(crate) use self::{
 };
 use self::{parts::Parts, shared_parts::SharedParts};
 
-/// The lab's runtimes, each with the name of its folder.
-const LAB_RUNTIMES: [(&str, RuntimeKind, ImageStore); 3] = [
-    ("docker", RuntimeKind::Docker, ImageStore::Classic),
-    ("docker-containerd", RuntimeKind::Docker, ImageStore::Containerd),
-    ("podman", RuntimeKind::Podman, ImageStore::Classic),
+const LAB_RUNTIMES: [(RuntimeKind, ImageStore); 3] = [
+    (RuntimeKind::Docker, ImageStore::Classic),
+    (RuntimeKind::Docker, ImageStore::Containerd),
+    (RuntimeKind::Podman, ImageStore::Classic),
 ];
 
 /// The sidecars that the chosen scenarios need. No other is fetched.
@@ -66,10 +68,15 @@ pub struct Prepared {
 
 /// Sets up each cell that the choices call for. One that fails does not stop the others.
 pub async fn prepare(choices: &Choices, needs: Needs) -> Result<Prepared> {
-    let cache = Cache::locate()?;
-    let outline = Outline::draw(choices, &cache).await?;
-    let lab = Lab::new(cache.clone(), choices.setup());
-    let parts = Parts { choices, outline: &outline, cache: &cache, lab: &lab };
+    Ok(prepare_with(choices, LabVersions::default(), needs).await?)
+}
+
+/// The same, with other versions of the lab's parts.
+pub async fn prepare_with(choices: &Choices, versions: LabVersions, needs: Needs) -> loadproof_model::Result<Prepared> {
+    let (choices, cache) = (&versions.settle(choices)?, Cache::locate()?);
+    let outline = Outline::draw(choices, versions, &cache).await?;
+    let lab = versions.lab(choices, cache.clone());
+    let parts = Parts { choices, versions, outline: &outline, cache: &cache, lab: &lab };
     for (kind, source) in &outline.runtimes {
         match source {
             RuntimeSource::PassedOver(obstacle) => progress::note(&shown(&format!("{kind} is left out: {obstacle}"))),
@@ -110,16 +117,16 @@ pub async fn runtimes_at_hand() -> Result<(Vec<Runtime>, Guards)> {
     let users = runtimes::choose(&Choices::default()).await.into_iter();
     let mut sources: Vec<_> = users
         .filter(|(_, source)| !matches!(source, RuntimeSource::Lab(_)))
-        .map(|(kind, source)| (kind, None, source))
+        .map(|(kind, source)| (kind, None, source, lab.clone()))
         .collect();
-    for (name, kind, store) in LAB_RUNTIMES {
-        if cache.find(&format!("lab/runtimes/{name}")).is_some() {
-            sources.push((kind, Some(store), RuntimeSource::Lab("an earlier run used it".to_owned())));
+    for lab in RuntimeVersion::VARIANTS.iter().map(|version| lab.clone().with_runtime_version(*version)) {
+        for (kind, store) in LAB_RUNTIMES.into_iter().filter(|(kind, store)| lab.has_used(*kind, *store)) {
+            sources.push((kind, Some(store), RuntimeSource::Lab("an earlier run used it".to_owned()), lab.clone()));
         }
     }
 
     let (mut runtimes, mut guards) = (Vec::<Runtime>::new(), Guards::default());
-    for (kind, store, source) in sources {
+    for (kind, store, source, lab) in sources {
         match source.start(kind, store, &lab, &cache).await {
             Ok(Some((runtime, more))) => {
                 guards.absorb(more);

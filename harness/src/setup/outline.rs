@@ -11,7 +11,7 @@ use loadproof_cluster::{
 use loadproof_model::cell::{ProviderKind, RuntimeKind};
 
 use super::{
-    Choices, NodesFrom,
+    Choices, LabVersions, NodesFrom,
     providers::{self, ProviderSource},
     runtimes::{self, RuntimeSource},
     web,
@@ -48,7 +48,7 @@ pub(crate) enum NodeSource {
 }
 
 impl Outline {
-    pub(crate) async fn draw(choices: &Choices, cache: &Cache) -> Result<Self> {
+    pub(crate) async fn draw(choices: &Choices, versions: LabVersions, cache: &Cache) -> Result<Self> {
         choices.check()?;
         let mut providers = Vec::new();
         for kind in choices.chosen_providers() {
@@ -56,7 +56,8 @@ impl Outline {
         }
         let runtimes = runtimes::choose(choices).await;
         let used = || runtimes.iter().filter(|(_, source)| source.is_used());
-        let may_pull = used().any(|(kind, source)| !matches!(forced(choices, *kind, source), Some(NodeSource::Lab(_))));
+        let may_pull =
+            used().any(|(kind, source)| !matches!(forced(choices, versions, *kind, source), Some(NodeSource::Lab(_))));
         let registry = if may_pull { Some(web::probe_registry().await) } else { None };
 
         let (mut cells, mut passed_over) = (Vec::new(), Vec::new());
@@ -65,7 +66,7 @@ impl Outline {
             let left_out = to_pass_over(choices, |kind| provider::of(kind).obstacle(&foreseen));
             passed_over.extend(left_out.iter().map(|(kind, why)| format!("{kind}-{runtime} is left out: {why}")));
             for (provider, program) in providers.iter().filter(|(kind, _)| !left_out.contains_key(kind)) {
-                let nodes = match (forced(choices, *runtime, source), &registry) {
+                let nodes = match (forced(choices, versions, *runtime, source), &registry) {
                     (Some(nodes), _) => nodes,
                     (None, Some(Err(why))) if !holds_default_image(source, *provider, program, cache).await => {
                         NodeSource::Lab(why.clone())
@@ -115,13 +116,14 @@ fn to_pass_over(
 }
 
 /// The nodes that the flags or the runtime call for, whether or not a registry answers.
-fn forced(choices: &Choices, kind: RuntimeKind, runtime: &RuntimeSource) -> Option<NodeSource> {
+fn forced(choices: &Choices, versions: LabVersions, kind: RuntimeKind, runtime: &RuntimeSource) -> Option<NodeSource> {
     let lab = |reason: &str| Some(NodeSource::Lab(reason.to_owned()));
     match (&choices.node_image, choices.nodes) {
         (Some(image), _) => Some(NodeSource::Custom(image.clone())),
         (None, Some(NodesFrom::Upstream)) => Some(NodeSource::Upstream),
         (None, Some(NodesFrom::Lab)) => lab("asked for with --nodes or LOADPROOF_NODES"),
         (None, None) if choices.containerd.is_some() => lab("asked for with --containerd"),
+        (None, None) if versions.kubernetes.is_some() => lab("asked for with --kubernetes"),
         (None, None) if matches!(runtime, RuntimeSource::Lab(_)) => {
             lab(&format!("the lab's {kind} has no route to a registry"))
         }
@@ -161,14 +163,17 @@ mod tests {
     ) {
         let runtime =
             if is_lab { RuntimeSource::Lab(String::new()) } else { RuntimeSource::UserWithOurService("podman".into()) };
-        let nodes = format!("{:?}", forced(&Choices::parse(flags).unwrap(), RuntimeKind::Podman, &runtime));
+        let nodes = format!(
+            "{:?}",
+            forced(&Choices::parse(flags).unwrap(), LabVersions::default(), RuntimeKind::Podman, &runtime)
+        );
         assert!(nodes.starts_with(start), "{nodes}");
     }
 
     #[tokio::test]
     async fn lab_nodes_need_no_network() {
         let choices = Choices::parse("--nodes lab --runtime-from lab --kind 0.19.0").unwrap();
-        let outline = Outline::draw(&choices, &Cache::at("unused")).await.unwrap();
+        let outline = Outline::draw(&choices, LabVersions::default(), &Cache::at("unused")).await.unwrap();
         assert_eq!((outline.cells.len(), &outline.registry, outline.tries_release()), (2, &None, false));
     }
 

@@ -18,7 +18,7 @@ use loadproof_model::{
 };
 
 use super::{
-    Choices, images,
+    Choices, LabVersions, images,
     outline::{NodeSource, Outline},
     providers::{self, ProviderSource},
     release::{Release, Unavailable},
@@ -27,6 +27,7 @@ use super::{
 /// Where parts are kept, and whether missing ones may be fetched.
 pub(super) struct Parts<'a> {
     pub choices: &'a Choices,
+    pub versions: LabVersions,
     pub outline: &'a Outline,
     pub cache: &'a Cache,
     pub lab: &'a Lab,
@@ -50,7 +51,7 @@ impl Parts<'_> {
 
     /// Builds the lab's nodes, which needs neither the runtime nor the provider's program.
     pub async fn lab_nodes(&self, kind: ProviderKind, version: &str) -> Result<LabNodes> {
-        self.lab.nodes(kind, self.choices.containerd_for(kind, version)).await
+        Ok(self.lab.nodes_with(kind, self.versions.containerd(self.choices, kind, version)).await?)
     }
 
     /// Puts a cell's node image, and the provider's other images, into its runtime.

@@ -5,22 +5,7 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::host;
-
-/// The kubeadm of 1.34 needs a newer etcd than Debian's.
-pub(crate) const KUBERNETES_VERSION: &str = "1.33.4";
-
-pub(crate) const KUBERNETES: CondaPackages = CondaPackages {
-    name: "kubernetes",
-    packages: &[
-        ("kubernetes-server", KUBERNETES_VERSION),
-        ("kubernetes-node", KUBERNETES_VERSION),
-        ("kubernetes-client", KUBERNETES_VERSION),
-        ("coredns", "1.8.4"),
-    ],
-};
-
-pub(super) const GO: CondaPackages = CondaPackages { name: "go", packages: &[("go-nocgo", "1.26")] };
+use crate::{host, versions::Kubernetes};
 
 pub(crate) const MICROMAMBA_LINE: &str = "install micromamba and put it on PATH: the lab takes Kubernetes from \
     conda-forge (https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html)";
@@ -29,10 +14,19 @@ pub(crate) const MICROMAMBA_LINE: &str = "install micromamba and put it on PATH:
 pub(crate) struct CondaPackages {
     pub name: &'static str,
     /// Names and versions.
-    packages: &'static [(&'static str, &'static str)],
+    packages: Vec<(&'static str, String)>,
 }
 
 impl CondaPackages {
+    pub(crate) fn kubernetes(release: Kubernetes) -> Self {
+        let own = ["kubernetes-server", "kubernetes-node", "kubernetes-client"].map(|name| (name, release.to_string()));
+        Self { name: "kubernetes", packages: own.into_iter().chain([("coredns", "1.8.4".to_owned())]).collect() }
+    }
+
+    pub(super) fn go() -> Self {
+        Self { name: "go", packages: vec![("go-nocgo", "1.26".to_owned())] }
+    }
+
     pub(super) async fn install(&self, folder: &Path) -> Result<()> {
         let micromamba = host::find("micromamba").ok().context(MICROMAMBA_LINE)?;
         // A root of its own, so that the user's environments and package cache stay as they are.

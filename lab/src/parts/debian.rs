@@ -1,4 +1,4 @@
-//! Packages from Debian 13, through mmdebstrap and the mirror that this machine already uses.
+//! Packages from Debian, through mmdebstrap and the mirror that this machine already uses.
 
 use std::{fs::File, path::Path};
 
@@ -11,24 +11,46 @@ use crate::{
     host::{self, Need},
 };
 
+/// Where the packages have their libraries, and the program there that loads them.
+pub(crate) const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+pub(crate) const LOADER: &str = "ld-linux-x86-64.so.2";
+
 /// What a kind node boots: nothing that `kindest/node` lacks.
-pub(crate) const NODE_SYSTEM: DebianPackages = DebianPackages {
-    name: "node-system",
-    packages: "systemd,systemd-sysv,runc,iptables,iproute2,conntrack,ethtool,procps,mount,kmod",
-};
+pub(crate) const NODE_SYSTEM: DebianPackages = DebianPackages::stable(
+    "node-system",
+    "systemd,systemd-sysv,runc,iptables,iproute2,conntrack,ethtool,procps,mount,kmod",
+);
 
 /// Single programs for nodes and for the images on them.
-pub(crate) const NODE_PROGRAMS: DebianPackages = DebianPackages {
-    name: "node-programs",
-    packages: "containerd,runc,etcd-server,containernetworking-plugins,iptables,busybox-static,catatonit,curl",
-};
+pub(crate) const NODE_PROGRAMS: DebianPackages = DebianPackages::stable(
+    "node-programs",
+    "containerd,runc,etcd-server,containernetworking-plugins,iptables,busybox-static,catatonit,curl",
+);
 
 /// Debian 12's own Docker cannot start a privileged container on a host that lacks a capability.
 pub(crate) const DOCKER: DebianPackages =
-    DebianPackages { name: "docker", packages: "docker.io,docker-cli,containerd,catatonit,busybox-static" };
+    DebianPackages::stable("docker", "docker.io,docker-cli,containerd,catatonit,busybox-static");
 
-pub(crate) const SIDECARS: DebianPackages =
-    DebianPackages { name: "sidecars", packages: "docker-registry,squid,busybox-static" };
+pub(crate) const NEWEST_DOCKER: DebianPackages = DebianPackages {
+    name: "docker-newest",
+    packages: "docker.io,docker-cli,containerd,runc,catatonit",
+    suite: Suite::Testing,
+};
+
+pub(crate) const NEWEST_PODMAN: DebianPackages = DebianPackages {
+    name: "podman-newest",
+    packages: "podman,conmon,runc,netavark,aardvark-dns,catatonit",
+    suite: Suite::Testing,
+};
+
+pub(crate) const SIDECARS: DebianPackages = DebianPackages::stable("sidecars", "docker-registry,squid,busybox-static");
+
+/// A workstation with rootless podman, as `apt-get install podman` leaves it.
+pub(crate) const GUEST: DebianPackages = DebianPackages::stable(
+    "virtual-host",
+    "linux-image-cloud-amd64,initramfs-tools,kmod,udev,systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,\
+     login,sudo,procps,iproute2,podman,crun,uidmap,passt,netavark,aardvark-dns,nftables,catatonit",
+);
 
 pub(crate) const MMDEBSTRAP: [Need; 1] = [Need::named("mmdebstrap")];
 
@@ -36,9 +58,31 @@ pub(crate) const MMDEBSTRAP: [Need; 1] = [Need::named("mmdebstrap")];
 pub(crate) struct DebianPackages {
     pub name: &'static str,
     packages: &'static str,
+    #[serde(skip_serializing_if = "Suite::is_stable")]
+    pub suite: Suite,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(crate) enum Suite {
+    Stable,
+    Testing,
+}
+
+impl Suite {
+    pub(crate) fn title(self) -> &'static str {
+        if self.is_stable() { "Debian 13" } else { "Debian testing" }
+    }
+
+    fn is_stable(&self) -> bool {
+        *self == Self::Stable
+    }
 }
 
 impl DebianPackages {
+    pub(super) const fn stable(name: &'static str, packages: &'static str) -> Self {
+        Self { name, packages, suite: Suite::Stable }
+    }
+
     /// Writes a tar file of a system with these packages installed.
     pub(super) async fn install(&self, lab: &Lab, archive: &Path) -> Result<()> {
         if !host::is_root() {
@@ -71,6 +115,7 @@ impl DebianPackages {
             host::build_command("mmdebstrap")
         };
         let unread = ["doc", "man", "locale"].map(|folder| format!("--dpkgopt=path-exclude=/usr/share/{folder}/*"));
+        let suite = if self.suite.is_stable() { "trixie" } else { "forky" };
         mmdebstrap
             .env("PATH", host::search_path())
             .args(["--format=tar", "--skip=output/dev", &format!("--variant={variant}")])
@@ -78,9 +123,9 @@ impl DebianPackages {
             // A mirror that is a snapshot serves release files that have expired. Their signatures are still checked.
             .arg(r#"--aptopt=Acquire::Check-Valid-Until "false""#)
             .args(unread)
-            .arg("trixie")
+            .arg(suite)
             .arg(archive)
-            .args(mirror().await.map(|mirror| format!("deb {mirror} trixie main")))
+            .args(mirror().await.map(|mirror| format!("deb {mirror} {suite} main")))
             .output()
             .await?;
         Ok(())

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use loadproof_cluster::command::Command;
 use serde::Serialize;
 
-use super::{Part, conda};
-use crate::{Containerd, Lab, host};
+use super::{CondaPackages, Part};
+use crate::{Lab, host, versions::ContainerdRelease};
 
 pub(crate) const GO_LINE: &str = "install Go 1.26 or later, or micromamba, with which the lab fetches Go itself";
 
@@ -25,9 +25,14 @@ pub(crate) struct GoModule {
 }
 
 impl GoModule {
-    pub(crate) fn containerd() -> Self {
+    pub(crate) fn containerd(ContainerdRelease(version): ContainerdRelease) -> Self {
         let packages = &["/cmd/containerd", "/cmd/ctr", "/cmd/containerd-shim-runc-v2"];
-        Self::new("containerd", "github.com/containerd/containerd/v2", Containerd::V2.version(), packages)
+        Self::new("containerd", "github.com/containerd/containerd/v2", version, packages)
+    }
+
+    /// Its program is called `server`.
+    pub(crate) fn etcd(version: &str) -> Self {
+        Self::new("etcd", "go.etcd.io/etcd/server/v3", version, &[""])
     }
 
     pub(crate) fn crictl() -> Self {
@@ -72,7 +77,7 @@ async fn toolchain(lab: &Lab) -> Result<PathBuf> {
         }
     }
     if host::find("micromamba").is_ok() {
-        return Ok(lab.part(&Part::Conda(conda::GO)).await?.join("bin/go"));
+        return Ok(lab.part(&Part::Conda(CondaPackages::go())).await?.join("bin/go"));
     }
     own.ok().context(GO_LINE)
 }

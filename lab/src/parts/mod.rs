@@ -2,8 +2,10 @@
 
 mod conda;
 mod debian;
+pub(crate) mod disk;
 mod go;
 pub(crate) mod image;
+mod rehomed;
 mod store;
 
 use std::{
@@ -19,9 +21,13 @@ use loadproof_cluster::progress;
 use serde::Serialize;
 
 pub(crate) use self::{
-    conda::{CondaPackages, KUBERNETES, KUBERNETES_VERSION, MICROMAMBA_LINE},
-    debian::{DOCKER, DebianPackages, MMDEBSTRAP, NODE_PROGRAMS, NODE_SYSTEM, SIDECARS},
+    conda::{CondaPackages, MICROMAMBA_LINE},
+    debian::{
+        DOCKER, DebianPackages, GUEST, LIBRARIES, LOADER, MMDEBSTRAP, NEWEST_DOCKER, NEWEST_PODMAN, NODE_PROGRAMS,
+        NODE_SYSTEM, SIDECARS,
+    },
     go::{GO_LINE, GoModule},
+    rehomed::{PATCHELF, Rehomed},
 };
 use crate::{
     Lab, fingerprint, host,
@@ -41,10 +47,14 @@ pub(crate) enum Part {
     DebianFiles(DebianPackages),
     /// An installed Debian system, as the one file [`ARCHIVE`].
     DebianSystem(DebianPackages),
+    /// Programs of such packages that run on this machine.
+    Programs(Rehomed),
     /// containerd's root folder, holding these images.
     Store(Vec<Recipe>),
     /// An image, as the one file [`ARCHIVE`].
     Image(Recipe),
+    /// An installed Debian system as a virtual machine boots it: a disk, a kernel and its initial file system.
+    Bootable(DebianPackages),
 }
 
 impl Lab {
@@ -78,8 +88,10 @@ impl Lab {
             Part::Conda(packages) => packages.install(folder).await,
             Part::DebianFiles(packages) => packages.unpack(self, folder).await,
             Part::DebianSystem(packages) => packages.install(self, &folder.join(ARCHIVE)).await,
+            Part::Programs(programs) => programs.build(self, folder).await,
             Part::Store(images) => store::fill(images, &sources, folder).await,
             Part::Image(recipe) => recipe.write(&sources, &folder.join(ARCHIVE)).await,
+            Part::Bootable(packages) => disk::make_bootable(self, packages, folder).await,
         }
     }
 }
@@ -90,7 +102,10 @@ impl Part {
         let name = match self {
             Self::Go(module) => format!("go/{}-{}", module.name, module.version),
             Self::Conda(packages) => format!("conda/{}", packages.name),
-            Self::DebianFiles(packages) | Self::DebianSystem(packages) => format!("debian/{}", packages.name),
+            Self::DebianFiles(packages) | Self::DebianSystem(packages) | Self::Bootable(packages) => {
+                format!("debian/{}", packages.name)
+            }
+            Self::Programs(programs) => format!("debian/{}-programs", programs.packages.name),
             Self::Store(_) => "images/store".to_owned(),
             Self::Image(recipe) => format!("images/{}", recipe.short_name()),
         };
@@ -106,7 +121,10 @@ impl Part {
         match self {
             Self::Go(module) => format!("{} {} from its Go module", module.name, module.version),
             Self::Conda(packages) => format!("{} from conda-forge", packages.name),
-            Self::DebianFiles(packages) | Self::DebianSystem(packages) => format!("{} from Debian 13", packages.name),
+            Self::DebianFiles(packages) | Self::DebianSystem(packages) | Self::Bootable(packages) => {
+                format!("{} from {}", packages.name, packages.suite.title())
+            }
+            Self::Programs(programs) => format!("the programs of {}", programs.packages.name),
             Self::Store(_) => "the kind node's preloaded images".to_owned(),
             Self::Image(recipe) => format!("the image {}", recipe.short_name()),
         }
@@ -117,6 +135,8 @@ impl Part {
         let all = match self {
             Self::Store(images) => images.iter().flat_map(Recipe::parts).chain([store::CONTAINERD]).collect(),
             Self::Image(recipe) => recipe.parts(),
+            Self::Programs(programs) => vec![Self::DebianFiles(programs.packages.clone())],
+            Self::Bootable(_) => vec![disk::TOOLS],
             _ => Vec::new(),
         };
         all.into_iter().map(|part| (part.key(), part)).collect::<BTreeMap<_, _>>().into_values().collect()

@@ -5,15 +5,15 @@ use serde_json::json;
 
 use super::Packaging;
 use crate::{
-    Containerd,
     parts::{
         DOCKER, GoModule, NODE_PROGRAMS, Part,
         image::{
             ARCHIVE,
-            nodes::{CNI_PLUGINS, CONDA, DEBIAN, containerd_programs, pause},
-            recipe::{Naming, Recipe, busybox, copy, copy_as, layer, libraries, own_files},
+            nodes::{CNI_PLUGINS, DEBIAN, containerd_programs, etcd, kubernetes_programs, pause},
+            recipe::{Item, Naming, Recipe, busybox, copy, copy_as, layer, libraries, own_files},
         },
     },
+    versions::{ContainerdRelease, NodeVersions},
 };
 
 pub(super) const PACKAGING: Packaging = Packaging {
@@ -25,7 +25,10 @@ pub(super) const PACKAGING: Packaging = Packaging {
         ("k3d-tools", "a script around `docker save`"),
     ],
     knows_containerd_2: Version::new(0, 0, 0),
+    containerd_since: CONTAINERD_SINCE,
 };
+
+const CONTAINERD_SINCE: &[(Version, ContainerdRelease)] = &[(Version::new(0, 0, 0), ContainerdRelease::NEWEST)];
 
 fn module(version: &Version) -> GoModule {
     let path = format!("github.com/k3d-io/k3d/v{}", version.major);
@@ -43,8 +46,12 @@ fn helper() -> Recipe {
 }
 
 /// What k3s holds inside its one program is in `/opt/k3s`, off the `PATH` that witnesses get.
-fn node(naming: Naming, containerd: Containerd) -> Recipe {
-    let kubernetes = ["kubeadm", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+fn node(naming: Naming, NodeVersions { kubernetes, containerd }: NodeVersions) -> Recipe {
+    // As k3s does: until 1.24 a kubelet took Docker by default, and 1.22 spares only the pause image that it is told of.
+    let old_flags = format!("--container-runtime=remote --pod-infra-container-image={}", pause().name());
+    let flags = if kubernetes.minor < 24 { &old_flags } else { "" };
+    let release = format!("version=v{kubernetes}\nkubelet_args='{flags}'\n");
+    let daemons = ["kubeadm", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
     Recipe {
         naming,
         config: json!({
@@ -61,15 +68,19 @@ fn node(naming: Naming, containerd: Containerd) -> Recipe {
             layer([
                 busybox(NODE_PROGRAMS),
                 libraries(NODE_PROGRAMS, &["usr/sbin/runc"]),
-                copy(&CONDA, "bin", &["kubectl"], "bin"),
-                copy(&CONDA, "bin", &kubernetes, "opt/k3s"),
-                copy(&DEBIAN, "usr/bin", &["etcd"], "opt/k3s"),
+                kubernetes_programs(kubernetes, &["kubectl"], "bin"),
+                kubernetes_programs(kubernetes, &daemons, "opt/k3s"),
+                etcd(kubernetes, "opt/k3s"),
                 copy(&DEBIAN, "usr/sbin", &["runc"], "opt/k3s"),
                 copy(&DEBIAN, "usr/lib/cni", &CNI_PLUGINS, "opt/k3s/cni"),
                 copy_as(&Part::Image(pause()), ARCHIVE, "opt/k3s/pause.tar"),
             ]),
             layer([containerd_programs(containerd, "opt/k3s", "bin")]),
-            layer([own_files("any-node"), own_files("k3d-node")]),
+            layer([
+                own_files("any-node"),
+                own_files("k3d-node"),
+                vec![Item::Text { to: "etc/k3s/release".into(), text: release }],
+            ]),
         ],
     }
 }

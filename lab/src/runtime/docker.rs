@@ -1,4 +1,4 @@
-//! The lab's Docker: Debian 13's, with a containerd of its own.
+//! The lab's Docker: Debian's, with a containerd of its own.
 
 use std::path::Path;
 
@@ -8,7 +8,10 @@ use loadproof_model::cell::ImageStore;
 use serde_json::json;
 
 use super::{Engine, set, spec::Spec};
-use crate::host;
+use crate::{
+    RuntimeVersion, host,
+    parts::{DOCKER, NEWEST_DOCKER, Part, Rehomed},
+};
 
 /// What dockerd and containerd look for on `PATH`, and where the packages have it.
 const HELPERS: [(&str, &str); 3] = [
@@ -17,13 +20,39 @@ const HELPERS: [(&str, &str); 3] = [
     ("docker-proxy", "usr/sbin/docker-proxy"),
 ];
 
-/// Writes the configuration, and adds to `env` what clients need. `files` holds the unpacked packages.
-pub(super) fn configure(spec: &Spec, files: &Path, image_store: ImageStore, env: &mut Environment) -> Result<Engine> {
+/// The part that has its programs. Those of Debian 13 need nothing that Debian 12 lacks.
+pub(super) fn programs(version: RuntimeVersion) -> Part {
+    match version {
+        RuntimeVersion::Stable => Part::DebianFiles(DOCKER),
+        RuntimeVersion::Newest => Part::Programs(Rehomed {
+            packages: NEWEST_DOCKER,
+            linked: &[
+                "usr/bin/containerd",
+                "usr/bin/containerd-shim-runc-v2",
+                "usr/bin/docker",
+                "usr/sbin/docker-proxy",
+                "usr/sbin/dockerd",
+                "usr/sbin/runc",
+            ],
+            unchanged: &["usr/bin/catatonit"],
+        }),
+    }
+}
+
+/// Writes the configuration, and adds to `env` what clients need. `files` holds its [`programs`].
+pub(super) fn configure(
+    spec: &Spec,
+    files: &Path,
+    version: RuntimeVersion,
+    image_store: ImageStore,
+    env: &mut Environment,
+) -> Result<Engine> {
     let path_with = |folder: &str| format!("{}:{}", spec.home.join(folder).display(), host::search_path());
     let client = spec.link("bin/docker", &files.join("usr/bin/docker"))?;
     set(env, "PATH", path_with("bin"));
     spec.write("client/config.json", "{}")?;
-    for (name, source) in HELPERS {
+    let own_runc = (version == RuntimeVersion::Newest).then_some(("runc", "usr/sbin/runc"));
+    for (name, source) in HELPERS.into_iter().chain(own_runc) {
         spec.link(&format!("helpers/{name}"), &files.join(source))?;
     }
 

@@ -14,6 +14,7 @@ mod user;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use futures::future::OptionFuture;
 use loadproof_cluster::{
     cache::Cache,
     command::Environment,
@@ -27,10 +28,13 @@ use loadproof_model::{
 pub use self::supervisor::supervise;
 use self::{spec::Spec, user::User};
 use crate::{
-    Lab,
+    Lab, RuntimeVersion,
     host::{self, Need},
-    parts::{DOCKER, Part},
+    parts::Part,
 };
+
+/// The folder in the cache where each engine has its own.
+pub(crate) const HOMES: &str = "lab/runtimes";
 
 /// Variables that would point a client at another engine, or change what it does there.
 const FOREIGN_VARIABLES: [&str; 10] = [
@@ -71,13 +75,8 @@ struct Engine {
 impl Lab {
     /// Starts the lab's private runtime, or joins the runs that already use it. `reason` says why it is used.
     pub async fn runtime(&self, kind: RuntimeKind, image_store: ImageStore, reason: &str) -> Result<RunningRuntime> {
-        let name = match (kind, image_store) {
-            (_, ImageStore::Classic) => kind.to_string(),
-            (RuntimeKind::Docker, ImageStore::Containerd) => "docker-containerd".to_owned(),
-            (RuntimeKind::Podman, ImageStore::Containerd) => {
-                return Err(BadInput("the containerd image store is Docker's; podman has none".into()).into());
-            }
-        };
+        let bad = || BadInput("the containerd image store is Docker's; podman has none".into());
+        let name = self.runtime_name(kind, image_store).ok_or_else(bad)?;
         require_privileges(kind)?;
         self.require(&needs(kind)).await?;
 
@@ -86,10 +85,14 @@ impl Lab {
         let mut env = client_environment(kind, &spec);
         let engine = match kind {
             RuntimeKind::Docker => {
-                let files = self.part(&Part::DebianFiles(DOCKER)).await?;
-                docker::configure(&spec, &files, image_store, &mut env)?
+                let files = self.part(&docker::programs(self.runtime_version)).await?;
+                docker::configure(&spec, &files, self.runtime_version, image_store, &mut env)?
             }
-            RuntimeKind::Podman => podman::configure(&spec, &mut env)?,
+            RuntimeKind::Podman => {
+                let part = podman::programs(self.runtime_version);
+                let files = OptionFuture::from(part.as_ref().map(|part| self.part(part))).await.transpose()?;
+                podman::configure(&spec, files.as_deref(), &mut env)?
+            }
         };
         spec.daemons = engine.daemons;
 
@@ -107,6 +110,30 @@ impl Lab {
             lab_reason: Some(reason.to_owned()),
         };
         Ok(RunningRuntime { runtime, user })
+    }
+
+    /// Whether an earlier run has used this runtime, and so may have left something on it.
+    pub fn has_used(&self, kind: RuntimeKind, image_store: ImageStore) -> bool {
+        self.runtime_name(kind, image_store).is_some_and(|name| self.cache.find(&format!("{HOMES}/{name}")).is_some())
+    }
+
+    /// The part that has a runtime's programs, unless they are this machine's.
+    pub(crate) fn runtime_programs(&self, kind: RuntimeKind) -> Option<Part> {
+        match kind {
+            RuntimeKind::Docker => Some(docker::programs(self.runtime_version)),
+            RuntimeKind::Podman => podman::programs(self.runtime_version),
+        }
+    }
+
+    /// Each has its own storage, as an older engine cannot read a newer one's. `None` if there is no such runtime.
+    fn runtime_name(&self, kind: RuntimeKind, image_store: ImageStore) -> Option<String> {
+        let store = match (kind, image_store) {
+            (_, ImageStore::Classic) => "",
+            (RuntimeKind::Docker, ImageStore::Containerd) => "-containerd",
+            (RuntimeKind::Podman, ImageStore::Containerd) => return None,
+        };
+        let version = if self.runtime_version == RuntimeVersion::Newest { "-newest" } else { "" };
+        Some(format!("{kind}{store}{version}"))
     }
 }
 

@@ -45,7 +45,7 @@ pub(super) enum Lock {
 impl Spec {
     /// Creates the home folder.
     pub(super) fn new(cache: &Cache, name: &str) -> Result<Self> {
-        let home = cache.root().join("lab/runtimes").join(name);
+        let home = cache.root().join(super::HOMES).join(name);
         let home = fs::create_dir_all(&home)
             .and_then(|()| home.canonicalize())
             .with_context(|| format!("cannot create {}", home.display()))?;

@@ -43,7 +43,7 @@ impl Sighting<'_> {
     fn by_store(&self, store: &Store) -> Option<Finding> {
         let name = self.wanted.lookup_name();
         if self.wanted.expectation == Expectation::Absent {
-            return store.names.contains(&name).then(|| self.unexpected().because("containerd lists it"));
+            return store.names.contains(&name).then(|| self.unexpected().because("the store lists it"));
         }
         if !store.names.contains(&name) {
             return Some(self.not_in_store(store));
@@ -111,7 +111,7 @@ impl Sighting<'_> {
         let near: Vec<String> =
             near_names(&self.wanted.name, id, store).into_iter().filter(|name| !is_asked_for(name)).collect();
         if gone.id != FindingId::Missing || near.is_empty() {
-            return gone.because("containerd does not list it");
+            return gone.because("the store does not list it");
         }
         let whole = self.wanted.lookup_name();
         let is_cut = |name: &&String| whole.starts_with(name.trim_end_matches(":latest")) && !whole.contains('@');

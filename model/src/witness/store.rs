@@ -1,4 +1,4 @@
-//! What a node's image store holds: the CRI list, with containerd's own behind it.
+//! What a node's image store holds: the CRI list, with the store's own behind it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 /// What a node's store holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Store {
-    /// Every name in containerd, as it is spelt there, IDs included. A pod can use no other.
+    /// Every name in the store, as it is spelt there, IDs included. A pod can use no other.
     pub names: BTreeSet<String>,
     /// More about the names that were asked for.
     pub details: BTreeMap<String, Details>,
@@ -16,7 +16,7 @@ pub struct Store {
     pub images: Vec<CriImage>,
 }
 
-/// What containerd knows of one name.
+/// What the store knows of one name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Details {
     /// The digest of its manifest or index.
@@ -47,10 +47,6 @@ pub struct CriImage {
 impl Store {
     /// Reads the output of `ctr images ls -q`, `ctr images ls`, `ctr images check` and `crictl images -o json`.
     pub fn parse(names: &str, table: &str, checks: &str, cri_list: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct CriList {
-            images: Vec<CriImage>,
-        }
         let mut details = BTreeMap::new();
         for row in rows(table) {
             if let [name, _, target, .., platforms, _] = row[..] {
@@ -67,8 +63,25 @@ impl Store {
                 details.lacks = (!is_whole).then(|| format!("containerd finds its content {status} {blobs}"));
             }
         }
-        let list: CriList = serde_json::from_str(cri_list).context("cannot read crictl's image list")?;
-        Ok(Self { names: names.lines().map(str::to_owned).collect(), details, images: list.images })
+        Ok(Self { names: names.lines().map(str::to_owned).collect(), details, images: cri_images(cri_list)? })
+    }
+
+    /// Reads `crictl images -o json` of CRI-O, which lists names as it holds them, and IDs with no `sha256:`.
+    ///
+    /// It does not say which manifest a tag leads to, so there the ID stands for the target.
+    pub fn of_crio(cri_list: &str, focus: &[String]) -> crate::Result<Self> {
+        let mut store = Self { images: cri_images(cri_list)?, ..Self::default() };
+        for image in &mut store.images {
+            image.id = format!("sha256:{}", image.id.trim_start_matches("sha256:"));
+            for name in image.names().chain([image.id.as_str()]) {
+                store.names.insert(name.to_owned());
+                if focus.iter().any(|wanted| wanted == name) {
+                    let target = name.split_once('@').map_or(image.id.as_str(), |(_, digest)| digest).to_owned();
+                    store.details.insert(name.to_owned(), Details { target, ..Details::default() });
+                }
+            }
+        }
+        Ok(store)
     }
 
     /// The image that a pod gets when the node looks up exactly this name.
@@ -104,6 +117,14 @@ impl CriImage {
 /// The words of each line of one of `ctr`'s tables, below its heading.
 pub fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
     table.lines().skip(1).map(|line| line.split_whitespace().collect())
+}
+
+fn cri_images(list: &str) -> Result<Vec<CriImage>> {
+    #[derive(Deserialize)]
+    struct CriList {
+        images: Vec<CriImage>,
+    }
+    Ok(serde_json::from_str::<CriList>(list).context("cannot read crictl's image list")?.images)
 }
 
 fn number_or_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {

@@ -14,16 +14,14 @@ use super::{
 };
 use crate::{
     cluster::Cluster,
-    command::{Command, Environment, quote},
+    command::{Command, Environment},
     loader::{Loader, Request, Unsupported},
-    node::Node,
     patience,
     plan::CellPlan,
     runtime::{
         Runtime,
         discovery::{Obstacle, lacks_delegation},
     },
-    store,
 };
 
 const PINNED_VERSION: &str = "5.9.0";
@@ -109,10 +107,7 @@ impl Provider for K3d {
 
     fn lines_to_load_output(&self, cluster: &Cluster, writer: &Command) -> Vec<String> {
         // k3d reaches podman only through a socket that may not be there, and exits 1 after reading a pipe.
-        let line = |node: &Node| {
-            format!("{writer} | {} exec -i {} {}", cluster.runtime.kind, quote(&node.name), store::of(node).import())
-        };
-        cluster.nodes().iter().map(line).collect()
+        super::lines_to_import_on_each_node(cluster, writer)
     }
 
     fn script_preamble(&self, runtime: RuntimeKind) -> Option<String> {

@@ -4,8 +4,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::{
+    node::StoreKind,
     patience::{self, Patience},
     provider::{Blueprint, parse_user_config},
+    store::crio,
 };
 
 pub(super) const HOSTS_FOLDER: &str = "/etc/containerd/certs.d";
@@ -36,6 +38,10 @@ pub(super) fn config(blueprint: &Blueprint) -> Result<Value> {
     patches.push(kubelet.to_string().into());
     if blueprint.user_config.is_none() {
         patches.extend(quick_control_plane().map(|patch| patch.to_string().into()));
+    }
+    if blueprint.store == StoreKind::Crio {
+        let on_crio = |kind: &str| json!({"kind": kind, "nodeRegistration": {"criSocket": crio::SOCKET}});
+        patches.extend(["InitConfiguration", "JoinConfiguration"].map(|kind| on_crio(kind).to_string().into()));
     }
     if Patience::of_this_process().factor() > 1 {
         patches.extend(patient_kubeadm().map(|patch| patch.to_string().into()));
@@ -91,6 +97,14 @@ mod tests {
         assert_eq!(config["networking"]["apiServerAddress"], "127.0.0.1");
         assert_eq!(config["kubeadmConfigPatches"][0], "theirs");
         assert_eq!(config["containerdConfigPatches"], json!(["mirrors"]));
+    }
+
+    #[test]
+    fn every_node_of_an_image_with_crio_registers_with_its_socket() {
+        let count = |store| {
+            config(&Blueprint { store, ..Blueprint::default() }).unwrap().to_string().matches("crio.sock").count()
+        };
+        assert_eq!([StoreKind::Crio, StoreKind::Containerd].map(count), [2, 0]);
     }
 
     #[test]

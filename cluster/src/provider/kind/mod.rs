@@ -13,6 +13,7 @@ use crate::{
     cluster::Cluster,
     command::{Command, quote},
     loader::{Input, Loader, Request, Unsupported, Way},
+    node::StoreKind,
     plan::CellPlan,
     runtime::Runtime,
 };
@@ -94,10 +95,14 @@ impl Provider for Kind {
 
     fn line_to_load(&self, cluster: &Cluster, from: RuntimeKind, name: &str) -> Option<String> {
         // It needs a program named `docker`, whatever the cluster runs on.
-        (from == RuntimeKind::Docker).then(|| load_line(cluster, "docker-image", &quote(name)))
+        (from == RuntimeKind::Docker && has_containerd(cluster))
+            .then(|| load_line(cluster, "docker-image", &quote(name)))
     }
 
     fn lines_to_load_output(&self, cluster: &Cluster, writer: &Command) -> Vec<String> {
+        if !has_containerd(cluster) {
+            return super::lines_to_import_on_each_node(cluster, writer);
+        }
         // kind opens the archive once for each node, so a pipe would serve only one.
         let load = load_line(cluster, "image-archive", r#""$tar""#);
         vec![format!(r#"tar=$(mktemp) && {writer} >"$tar" && {load} && rm "$tar""#)]
@@ -138,6 +143,11 @@ fn create(plan: &CellPlan, name: &str, node_image: &str) -> Command {
         ])
         // Otherwise all clusters share the network `kind`, which is never removed.
         .env(&format!("KIND_EXPERIMENTAL_{}_NETWORK", plan.runtime.kind.to_string().to_uppercase()), name)
+}
+
+/// `kind load` knows no other store.
+fn has_containerd(cluster: &Cluster) -> bool {
+    cluster.nodes().iter().all(|node| node.store == StoreKind::Containerd)
 }
 
 fn load_line(cluster: &Cluster, how: &str, quoted: &str) -> String {

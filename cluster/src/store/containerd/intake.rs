@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use async_trait::async_trait;
 use loadproof_model::{Result, known_faults::release_of, witness::store::rows};
 
@@ -15,6 +15,7 @@ use crate::{
     store::{
         NodeStore,
         cri::crictl,
+        crio,
         intake::{Holdings, Intake, Role},
     },
 };
@@ -36,6 +37,8 @@ impl ContainerdIntake {
             [Command::of(["uname", "-m"]), ctr().arg("--version"), crictl().args(["imagefsinfo", "-o", "json"]), ours];
         let [machine, version, file_system, ours] = node.run_all(asked).await?.map(|record| record.into_stdout());
         let folder = layers::mount_point(&file_system?).context("cannot tell which snapshotter it uses")?;
+        // `load` does not spend an exec on asking which store a node runs. CRI-O's folders are all named so.
+        ensure!(!folder.ends_with("-images"), crio::cannot_load(node));
         Ok(Self {
             node: node.clone(),
             platform: linux_platform(machine?.trim()).parse()?,

@@ -12,7 +12,7 @@ use loadproof_model::{exit::BadInput, reference::Reference};
 use crate::{
     job::Settings,
     run::{Suite, own_images::OwnImages, scope::Scope},
-    setup::Choices,
+    setup::{Choices, LabVersions},
     stored,
 };
 
@@ -21,6 +21,8 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     pub(super) choices: Choices,
+    #[command(flatten)]
+    pub(super) versions: LabVersions,
     /// The provider's own configuration file, for the cluster that most checks share
     #[arg(long, value_name = "FILE")]
     cluster_config: Option<PathBuf>,

@@ -61,7 +61,7 @@ pub async fn forecast(suite: Suite, mut args: Args) -> loadproof_model::Result<F
     let suite = args.settle(suite)?;
     let expectations = suite.expectations(&args.read_known_faults(&suite)?)?;
     let settings: Settings = args.settings(Path::new("."))?;
-    let examination = doctor::examine(&args.choices).await?;
+    let examination = doctor::examine_with(&args.choices, args.versions).await?;
     let forecast_of = |ForeseenCell { plan, containerd }: &ForeseenCell| {
         let job = Job { plan: plan.clone(), settings: args.settings_of_cell(&settings, plan, examination.cells.len()) };
         let cell = CellReport { containerd_version: containerd.clone().unwrap_or_default(), ..job.blank_report() };

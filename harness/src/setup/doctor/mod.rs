@@ -9,11 +9,13 @@ use loadproof_cluster::{
     provider,
     runtime::discovery::Obstacle,
 };
-use loadproof_lab::{Containerd, Lab, SurveyLine};
+use loadproof_lab::{Lab, SurveyLine};
 use loadproof_model::cell::{NodeOrigin, ProviderKind, RuntimeKind};
 use serde::Serialize;
 
-use crate::setup::{Choices, NodeSource, Outline, ProviderSource, RuntimeSource, outline::CellOutline, shown};
+use crate::setup::{
+    Choices, LabVersions, NodeSource, Outline, ProviderSource, RuntimeSource, outline::CellOutline, shown,
+};
 
 /// All that the doctor has looked at.
 pub struct Examination {
@@ -64,23 +66,29 @@ pub enum Health {
 
 /// Looks at the machine as a run with these choices would. Fetches and starts nothing.
 pub async fn examine(choices: &Choices) -> loadproof_model::Result<Examination> {
-    let cache = Cache::locate()?;
-    let outline = Outline::draw(choices, &cache).await?;
-    let survey = Lab::new(cache.clone(), choices.setup()).survey();
+    examine_with(choices, LabVersions::default()).await
+}
+
+/// The same, with other versions of the lab's parts.
+pub async fn examine_with(choices: &Choices, versions: LabVersions) -> loadproof_model::Result<Examination> {
+    let (choices, cache) = (&versions.settle(choices)?, Cache::locate()?);
+    let outline = Outline::draw(choices, versions, &cache).await?;
+    let lab = versions.lab(choices, cache.clone());
+    let survey = lab.survey();
     let sections = [
         ("Runtimes", outline.runtimes.iter().map(|(kind, source)| runtime(*kind, source, &survey)).collect()),
         (
             "Providers",
             outline.providers.iter().map(|(kind, source)| program(*kind, source, &outline, &cache, &survey)).collect(),
         ),
-        ("Cells", cells(choices, &outline, &cache, &survey).await),
+        ("Cells", cells(choices, versions, &outline, &cache, &lab).await),
         ("Host", host::examine(&outline, &cache).await),
         ("Lab", if uses_lab(&outline) { survey.iter().map(lab_part).collect() } else { Vec::new() }),
     ];
     let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
     Ok(Examination {
         sections: sections.map(|(title, lines)| Section { title, lines }).collect(),
-        cells: join_all(outline.cells.iter().map(|cell| foresee(cell, choices, &outline, &cache))).await,
+        cells: join_all(outline.cells.iter().map(|cell| foresee(cell, choices, versions, &outline, &cache))).await,
     })
 }
 
@@ -91,7 +99,13 @@ impl Examination {
     }
 }
 
-async fn foresee(cell: &CellOutline, choices: &Choices, outline: &Outline, cache: &Cache) -> ForeseenCell {
+async fn foresee(
+    cell: &CellOutline,
+    choices: &Choices,
+    versions: LabVersions,
+    outline: &Outline,
+    cache: &Cache,
+) -> ForeseenCell {
     let (kind, source) = (cell.provider, outline.sources_of(cell).1);
     let (origin, image) = match &cell.nodes {
         NodeSource::Lab(_) => (NodeOrigin::Lab, None),
@@ -99,7 +113,7 @@ async fn foresee(cell: &CellOutline, choices: &Choices, outline: &Outline, cache
         NodeSource::Upstream => (NodeOrigin::Upstream, source.default_node_image(kind, cache).await),
     };
     let (version, image) = (source.version().to_owned(), image.unwrap_or_default());
-    let containerd = (origin == NodeOrigin::Lab).then(|| choices.containerd_for(kind, &version).version().to_owned());
+    let containerd = (origin == NodeOrigin::Lab).then(|| versions.containerd(choices, kind, &version).to_string());
     let plan = CellPlan {
         runtime: cell.foreseen.clone(),
         provider: ProviderProgram { kind, program: Default::default(), version, sha256: String::new() },
@@ -152,7 +166,7 @@ fn program(
     }
 }
 
-async fn cells(choices: &Choices, outline: &Outline, cache: &Cache, survey: &[SurveyLine]) -> Vec<Line> {
+async fn cells(choices: &Choices, versions: LabVersions, outline: &Outline, cache: &Cache, lab: &Lab) -> Vec<Line> {
     let mut lines: Vec<Line> = outline.passed_over.iter().map(|why| Health::Note.line(why)).collect();
     for cell in &outline.cells {
         let name = format!("{}-{}", cell.provider, cell.runtime);
@@ -163,9 +177,10 @@ async fn cells(choices: &Choices, outline: &Outline, cache: &Cache, survey: &[Su
         }
         let (origin, image) = match &cell.nodes {
             NodeSource::Lab(why) => {
-                let containerd = choices.containerd_for(cell.provider, provider.version());
-                let text = format!("{name}: lab nodes with containerd {}: {why}", containerd.version());
-                lines.push(from_lab(text, survey, &node_image(cell.provider, containerd)));
+                let containerd = versions.containerd(choices, cell.provider, provider.version());
+                let kubernetes = versions.kubernetes.unwrap_or_default();
+                let text = format!("{name}: lab nodes with Kubernetes {kubernetes} and containerd {containerd}: {why}");
+                lines.push(from_lab(text, &[lab.survey_node(cell.provider, containerd)], ""));
                 continue;
             }
             NodeSource::Custom(image) => ("custom", Some(image.clone())),
@@ -200,11 +215,6 @@ fn from_lab(text: String, survey: &[SurveyLine], words: &str) -> Line {
     }
 }
 
-/// How the lab's survey names a node image.
-fn node_image(provider: ProviderKind, containerd: Containerd) -> String {
-    format!("{provider}-node-containerd{}", if containerd == Containerd::V1 { 1 } else { 2 })
-}
-
 fn lab_part(SurveyLine { what, present, mend }: &SurveyLine) -> Line {
     match (present, mend) {
         (true, _) => Health::Ready.line(what),
@@ -233,7 +243,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let survey = Lab::new(Cache::at(folder.path()), Setup::Forbidden).survey();
         let kind = format!("kind {}", pinned_version(ProviderKind::Kind));
-        for words in [&kind, "private docker", &node_image(ProviderKind::K3d, Containerd::V1)] {
+        for words in [&kind, "private docker", "k3d-node"] {
             assert_eq!(from_lab(String::new(), &survey, words).health, Health::Broken, "{words}");
         }
     }

@@ -25,10 +25,8 @@ use super::{
     ARCHIVE,
     recipe::{Item, Layer, Recipe},
 };
-use crate::parts::Part;
+use crate::parts::{LIBRARIES, LOADER, Part};
 
-const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
-const LOADER: &str = "ld-linux-x86-64.so.2";
 /// What Go programs built with cgo link to, and iptables' plugins.
 const C_LIBRARY: [&str; 5] = ["libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "libresolv.so.2"];
 
@@ -155,7 +153,7 @@ fn write_layer(entries: &BTreeMap<PathBuf, Entry>, into: impl Write) -> io::Resu
 }
 
 /// Owned by root and undated, so that equal files give equal layers, which a runtime stores once.
-fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+pub(crate) fn header(kind: EntryType, mode: u32, size: u64) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);
     header.set_mode(mode);
@@ -176,14 +174,14 @@ mod tests {
 
     use super::*;
     use crate::parts::{
-        KUBERNETES,
+        CondaPackages,
         image::recipe::{Naming, copy, layer, links, own_files},
     };
 
     #[tokio::test]
     async fn the_archive_holds_the_recipe_under_true_digests() {
         let folder = tempfile::tempdir().unwrap();
-        let (sources, part) = (Sources(Cache::at(folder.path())), Part::Conda(KUBERNETES));
+        let (sources, part) = (Sources(Cache::at(folder.path())), Part::Conda(CondaPackages::go()));
         fs::create_dir_all(sources.folder(&part).join("bin")).unwrap();
         fs::write(sources.folder(&part).join("bin/data"), "from a part").unwrap();
         let items = [copy(&part, "bin", &["data"], "opt/deep"), links("opt", ["link"], "deep"), own_files("k3d-tools")];

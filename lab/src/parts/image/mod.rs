@@ -10,7 +10,10 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::Result;
 use loadproof_cluster::{progress, runtime::Runtime};
 
-pub(crate) use self::{archive::Sources, recipe::Recipe};
+pub(crate) use self::{
+    archive::{Sources, header},
+    recipe::Recipe,
+};
 use crate::{Lab, parts::Part};
 
 /// The name of the file in a cache entry that is one archive.

@@ -2,32 +2,32 @@
 
 use serde_json::json;
 
-use crate::parts::{
-    KUBERNETES_VERSION, NODE_PROGRAMS,
-    image::{
-        nodes::{CONDA, DEBIAN, STAND_IN, pause},
-        recipe::{Item, Naming, Recipe, busybox, copy, copy_as, layer, libraries, links, own_files},
+use crate::{
+    parts::{
+        NODE_PROGRAMS,
+        image::{
+            nodes::{DEBIAN, STAND_IN, etcd, kubernetes_programs, pause},
+            recipe::{Item, Naming, Recipe, busybox, copy, copy_as, layer, libraries, links, own_files},
+        },
     },
+    versions::Kubernetes,
 };
 
-pub(super) fn images() -> Vec<Recipe> {
-    let kubernetes = |name: &str, more: Vec<Item>| {
-        let files = [copy(&CONDA, "bin", &[name], "usr/local/bin"), more].concat();
-        program(&format!("registry.k8s.io/{name}:v{KUBERNETES_VERSION}"), name, files)
+pub(super) fn images(kubernetes: Kubernetes) -> Vec<Recipe> {
+    let (registry, Kubernetes { etcd_tag, coredns_tag, .. }) = (kubernetes.registry(), kubernetes);
+    let from_conda = |name: &str| kubernetes_programs(kubernetes, &[name], "usr/local/bin");
+    let component = |name: &str, more: Vec<Item>| {
+        program(&format!("{registry}/{name}:v{kubernetes}"), name, [from_conda(name), more].concat())
     };
     vec![
         pause(),
         kindnetd(),
-        kubernetes("kube-apiserver", Vec::new()),
-        kubernetes("kube-controller-manager", Vec::new()),
-        kubernetes("kube-scheduler", Vec::new()),
-        kubernetes("kube-proxy", iptables()),
-        program("registry.k8s.io/etcd:3.5.21-0", "etcd", copy(&DEBIAN, "usr/bin", &["etcd"], "usr/local/bin")),
-        program(
-            "registry.k8s.io/coredns/coredns:v1.12.0",
-            "coredns",
-            copy(&CONDA, "bin", &["coredns"], "usr/local/bin"),
-        ),
+        component("kube-apiserver", Vec::new()),
+        component("kube-controller-manager", Vec::new()),
+        component("kube-scheduler", Vec::new()),
+        component("kube-proxy", iptables()),
+        program(&format!("{registry}/etcd:{etcd_tag}"), "etcd", etcd(kubernetes, "usr/local/bin")),
+        program(&format!("{registry}/coredns/coredns:{coredns_tag}"), "coredns", from_conda("coredns")),
     ]
 }
 
@@ -70,7 +70,7 @@ mod tests {
 
     #[test]
     fn every_image_that_the_node_files_name_is_preloaded() {
-        let preloaded: Vec<String> = images().iter().map(Recipe::name).collect();
+        let preloaded: Vec<String> = images(Kubernetes::default()).iter().map(Recipe::name).collect();
         let mut named = Vec::new();
         for item in [own_files("kind-node"), own_files("k3d-node")].concat() {
             let Item::Text { text, .. } = item else { continue };

@@ -3,10 +3,10 @@
 use std::{ffi::OsString, os::unix::process::ExitStatusExt};
 
 use anyhow::{Context, Result};
-use clap::{Args, Subcommand};
+use clap::Args;
 use loadproof_cluster::{cache::Cache, command::Command};
-use loadproof_harness::setup::{Choices, ContainerdVersion, words::word};
-use loadproof_lab::{Lab, pinned_version};
+use loadproof_harness::setup::{Choices, ContainerdVersion, LabVersions, words::word};
+use loadproof_lab::pinned_version;
 use loadproof_model::{
     cell::{ImageStore, RuntimeKind},
     exit::Exit,
@@ -14,14 +14,8 @@ use loadproof_model::{
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
-#[derive(Debug, Subcommand)]
-pub(crate) enum LabCommand {
-    /// Run a command with the lab's runtime, kind, k3d, kubectl and node images at hand
-    #[command(after_help = VARIABLES)]
-    Exec(Exec),
-}
-
 #[derive(Debug, Args)]
+#[command(after_help = VARIABLES)]
 pub(crate) struct Exec {
     /// The lab's runtime to use
     #[arg(value_parser = word::<RuntimeKind>())]
@@ -32,6 +26,8 @@ pub(crate) struct Exec {
     /// The containerd of the node images [default: 2]
     #[arg(long, value_name = "VERSION")]
     containerd: Option<ContainerdVersion>,
+    #[command(flatten)]
+    versions: LabVersions,
     /// Install, download and build nothing; fail if a part is missing
     #[arg(long)]
     no_setup: bool,
@@ -47,12 +43,13 @@ Example:
   loadproof lab exec podman -- sh -c 'kind create cluster --image \"$LOADPROOF_KIND_NODE\"'";
 
 /// Ends with the command's own exit status.
-pub(crate) async fn run(LabCommand::Exec(exec): LabCommand) -> Result<Exit> {
+pub(super) async fn run(exec: Exec) -> Result<Exit> {
     let choices = Choices { containerd: exec.containerd, no_setup: exec.no_setup, ..Choices::default() };
-    let lab = Lab::new(Cache::locate()?, choices.setup());
+    let choices = exec.versions.settle(&choices)?;
+    let lab = exec.versions.lab(&choices, Cache::locate()?);
     let (running, kit) =
         tokio::try_join!(lab.runtime(exec.runtime, exec.image_store, "asked for with `lab exec`"), async {
-            Ok(lab.kit(|kind| choices.containerd_for(kind, pinned_version(kind))).await?)
+            Ok(lab.kit(|kind| exec.versions.containerd(&choices, kind, pinned_version(kind))).await?)
         })?;
     let outcome = async { attend(kit.command(&running.runtime).await?, &exec.command).await }.await;
     running.release().await;

@@ -1,0 +1,160 @@
+//! CRI-O. It is read through `crictl` alone. It has no client that writes to its store, so `skopeo` does that.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use loadproof_model::{Error, Result, reference::is_image_id, witness::store::Store};
+
+use super::{Folders, NodeStore, Route, cri::crictl, intake::Intake};
+use crate::{command::Command, node::Node};
+
+/// Where CRI-O listens.
+pub const SOCKET: &str = "unix:///var/run/crio/crio.sock";
+
+const STORAGE: &str = "/var/lib/containers/storage";
+
+/// skopeo copies one image at a time, and so reads the archive again for each of its names.
+const IMPORT: &str = r#"f=$(mktemp); trap 'rm "$f"' EXIT; cat >"$f"; names=$(skopeo list-tags "docker-archive:$f" | grep -o "[a-z0-9][^\"]*:[[:alnum:]_.-][[:alnum:]_.-]*"); for n in $names; do skopeo copy -q "docker-archive:$f:$n" "containers-storage:$n"; done"#;
+
+/// Writes `$2` as the file `$1`. CRI-O reads such files on a signal, and only its log says when it has.
+const CONFIGURE: &str = r#"reloads() { journalctl -u crio -o cat | grep -c "new registry configuration" || :; }; before=$(reloads); mkdir -p "${1%/*}"; echo "$2" >"$1"; systemctl reload crio; while [ "$(reloads)" = "$before" ]; do sleep 0.1; done"#;
+
+/// CRI-O on a node with systemd.
+pub struct Crio;
+
+#[async_trait]
+impl NodeStore for Crio {
+    fn daemon(&self) -> &'static str {
+        "crio"
+    }
+
+    async fn observe(&self, node: &Node, focus: &[String]) -> Result<Store> {
+        let mut store = list(node, focus).await?;
+        for (name, details) in store.details.iter_mut().filter(|(name, _)| !is_image_id(name)) {
+            let template = "{{.info.imageSpec.os}}/{{.info.imageSpec.architecture}}";
+            let record =
+                node.look(crictl().args(["inspecti", "-o", "go-template", "--template", template, name])).await?;
+            match record.succeeded() {
+                true => details.platforms = vec![record.stdout.trim().to_owned()],
+                false => details.lacks = Some(format!("CRI-O cannot describe it: {}", record.last_words(1))),
+            }
+        }
+        Ok(store)
+    }
+
+    async fn targets(&self, node: &Node, names: &[String]) -> Result<BTreeMap<String, String>> {
+        Ok(list(node, names).await?.details.into_iter().map(|(name, details)| (name, details.target)).collect())
+    }
+
+    async fn intake(&self, node: &Node) -> Result<Box<dyn Intake>> {
+        Err(cannot_load(node))
+    }
+
+    /// Its log has the ID of a removal, and no name.
+    fn removed_id<'a>(&self, _log: &'a str, _name: &str) -> Option<&'a str> {
+        None
+    }
+
+    fn list_names(&self) -> Command {
+        let spelt = r#"s/^ID: (sha256:)?/sha256:/p; s/^Repo(Tags|Digests): //p"#;
+        let list = crictl().args(["images", "--verbose"]);
+        Command::of(["sh", "-ec", &format!(r#"all=$({list}); echo "$all" | sed -En "$1""#), "-", spelt])
+    }
+
+    fn import(&self) -> Command {
+        Command::of(["sh", "-ec", IMPORT])
+    }
+
+    fn import_foreign(&self) -> Command {
+        self.import()
+    }
+
+    fn export(&self, name: &str) -> Command {
+        copy(&stored(name), &format!("docker-archive:/dev/stdout:{name}"))
+    }
+
+    fn tag(&self, image: &str, name: &str) -> Command {
+        self.retag(image, name)
+    }
+
+    fn retag(&self, image: &str, name: &str) -> Command {
+        copy(&stored(image), &stored(name))
+    }
+
+    fn untag(&self, name: &str) -> Command {
+        crictl().args(["rmi", name])
+    }
+
+    fn untag_made_up(&self) -> Command {
+        Command::new("true")
+    }
+
+    fn pin(&self, name: &str) -> Command {
+        configure("/etc/crio/crio.conf.d/99-loadproof-pin.conf", &format!("[crio.image]\npinned_images = [{name:?}]"))
+    }
+
+    /// A pin is a line of its configuration, which would replace the list that the node came with.
+    fn honours_pins(&self, _version: &str) -> bool {
+        false
+    }
+
+    fn push(&self, name: &str, _scratch_name: &str) -> Vec<Command> {
+        let push = copy("oci-archive:/dev/stdin", &format!("docker://{name}"));
+        vec![push.args(["--preserve-digests", "--dest-tls-verify=false"])]
+    }
+
+    fn route_pulls(&self, _settings: &str, registry: &str, route: Route) -> Command {
+        let own = format!("[[registry]]\nlocation = {registry:?}");
+        let rule = match route {
+            Route::Direct => String::new(),
+            Route::Mirror(address) => format!("{own}\n[[registry.mirror]]\nlocation = {address:?}\ninsecure = true"),
+            Route::PlainHttp => format!("{own}\ninsecure = true"),
+            Route::Refused => format!("{own}\nblocked = true"),
+        };
+        configure(&format!("/etc/containers/registries.conf.d/loadproof-{registry}.conf"), &rule)
+    }
+
+    fn trust(&self, _settings: &str, registry: &str) -> Command {
+        super::write_authority("/etc/containers/certs.d", registry)
+    }
+
+    async fn folders(&self, _node: &Node) -> Result<Folders> {
+        Ok(Folders { unpacked_layers: format!("{STORAGE}/overlay/*/diff"), ingest: format!("{STORAGE}/tmp") })
+    }
+
+    async fn delete_top_layer(
+        &self,
+        node: &Node,
+        _target: &str,
+        _id: &str,
+        _diff_ids: &[String],
+    ) -> Result<Vec<Command>> {
+        Err(Error::CouldNotTell(format!(
+            "{} runs CRI-O, which keeps a layer for as long as an image has it",
+            node.name
+        )))
+    }
+}
+
+/// Our loader sends single layers, which only containerd takes.
+pub(super) fn cannot_load(node: &Node) -> Error {
+    let advice = "`loadproof verify IMAGE` prints the line that loads an image there";
+    Error::CouldNotTell(format!("{} runs CRI-O, and this loader needs containerd; {advice}", node.name))
+}
+
+async fn list(node: &Node, focus: &[String]) -> Result<Store> {
+    Store::of_crio(&node.look(crictl().args(["images", "-o", "json"])).await?.into_stdout()?, focus)
+}
+
+fn stored(image: &str) -> String {
+    format!("containers-storage:{}", image.strip_prefix("sha256:").map_or(image.to_owned(), |id| format!("@{id}")))
+}
+
+fn copy(from: &str, to: &str) -> Command {
+    Command::of(["skopeo", "copy", "-q", from, to])
+}
+
+/// In turns, so that the reload that ends the wait is one that began after the file was written.
+fn configure(file: &str, text: &str) -> Command {
+    Command::of(["flock", "/run/loadproof-crio.lock", "sh", "-ec", CONFIGURE, "-", file, text])
+}
