@@ -16,6 +16,9 @@ const STORAGE: &str = "/var/lib/containers/storage";
 /// skopeo copies one image at a time, and so reads the archive again for each of its names.
 const IMPORT: &str = r#"f=$(mktemp); trap 'rm "$f"' EXIT; cat >"$f"; names=$(skopeo list-tags "docker-archive:$f" | grep -o "[a-z0-9][^\"]*:[[:alnum:]_.-][[:alnum:]_.-]*"); for n in $names; do skopeo copy -q "docker-archive:$f:$n" "containers-storage:$n"; done"#;
 
+/// skopeo reads no OCI archive from a pipe.
+const PUSH: &str = r#"f=$(mktemp); trap 'rm "$f"' EXIT; cat >"$f"; skopeo copy -q --preserve-digests --dest-tls-verify=false "oci-archive:$f" "docker://$1""#;
+
 /// Writes `$2` as the file `$1`. CRI-O reads such files on a signal, and only its log says when it has.
 const CONFIGURE: &str = r#"reloads() { journalctl -u crio -o cat | grep -c "new registry configuration" || :; }; before=$(reloads); mkdir -p "${1%/*}"; echo "$2" >"$1"; systemctl reload crio; while [ "$(reloads)" = "$before" ]; do sleep 0.1; done"#;
 
@@ -99,8 +102,7 @@ impl NodeStore for Crio {
     }
 
     fn push(&self, name: &str, _scratch_name: &str) -> Vec<Command> {
-        let push = copy("oci-archive:/dev/stdin", &format!("docker://{name}"));
-        vec![push.args(["--preserve-digests", "--dest-tls-verify=false"])]
+        vec![Command::of(["sh", "-ec", PUSH, "-", name])]
     }
 
     fn route_pulls(&self, _settings: &str, registry: &str, route: Route) -> Command {
