@@ -23,8 +23,8 @@ pub(crate) fn scenario() -> Scenario {
         story: "`node.status.images` holds names such as `host:<none>`, `repo@sha256:<none>` and `<none>@<none>`, and \
                 tools that read it fail.",
         cause: "CRI-O before 1.21 made up names for images that had lost their tag or had no digest. It cut at the last \
-                colon, which also ate a registry's port and path. CRI-O itself has not been run: the story runs on the \
-                nodes' containerd, and the provoked check writes the reported names into a Node that has no kubelet.",
+                colon, which also ate a registry's port and path. No such release has been run: the story runs on the \
+                nodes' own store, and the provoked check writes the reported names into a Node that has no kubelet.",
         advice: "Use CRI-O 1.21 or later. Until then, remove untagged images with `crictl rmi --prune`, and let tools \
                  skip the names that do not parse.",
         links: &["https://github.com/cri-o/cri-o/pull/4673"],
