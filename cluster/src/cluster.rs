@@ -79,6 +79,11 @@ impl Cluster {
         }
     }
 
+    /// Whether every node that runs has containerd, the only store that `kind load` and our own loader know.
+    pub fn has_containerd(&self) -> bool {
+        self.nodes().iter().all(|node| node.store == StoreKind::Containerd)
+    }
+
     /// The nodes that run, in the order in which they became known.
     pub fn nodes(&self) -> Vec<Node> {
         self.nodes_that_are(State::Running)

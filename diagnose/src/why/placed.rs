@@ -114,7 +114,7 @@ impl Placed<'_> {
             Cause::NeverLoaded | Cause::Merged | Cause::Stale | Cause::MissingContent | Cause::Collected
         );
         let load = Command::of(["loadproof", "load", "--restart", "--cluster", &cluster.name, image]);
-        (is_mended && self.facts.on_host(image).is_some()).then(|| load.to_string())
+        (is_mended && cluster.has_containerd() && self.facts.on_host(image).is_some()).then(|| load.to_string())
     }
 
     pub(super) fn cause(&self, cause: Cause, message: impl Into<String>) -> Diagnosis {

@@ -96,14 +96,17 @@ impl Choices {
             ensure!(!is_flag, bad("--node-image and --nodes both choose the nodes: drop one"));
         }
         if self.containerd.is_some() {
-            let is_lab = self.node_image.is_none() && self.nodes != Some(NodesFrom::Upstream);
-            ensure!(is_lab, bad("--containerd is for lab nodes: any other node image brings its own"));
+            ensure!(self.allows_lab_nodes(), bad("--containerd is for lab nodes: any other node image brings its own"));
         }
         if self.image_store == Some(ImageStore::Containerd) {
             let has_docker = self.runtimes.is_empty() || self.runtimes.contains(&RuntimeKind::Docker);
             ensure!(has_docker, bad("only Docker has a containerd image store: add `--runtime docker`"));
         }
         Ok(())
+    }
+
+    pub(super) fn allows_lab_nodes(&self) -> bool {
+        self.node_image.is_none() && self.nodes != Some(NodesFrom::Upstream)
     }
 
     /// Whether missing parts may be fetched.

@@ -6,7 +6,7 @@ use loadproof_cluster::cache::Cache;
 use loadproof_lab::{Containerd, ContainerdRelease, Kubernetes, Lab, RuntimeVersion};
 use loadproof_model::{cell::ProviderKind, exit::BadInput};
 
-use super::{Choices, ContainerdVersion, NodesFrom, RuntimeFrom, words::word};
+use super::{Choices, ContainerdVersion, RuntimeFrom, words::word};
 
 /// They stand beside [`Choices`], which programs build field by field and which so cannot grow.
 #[derive(Args, Clone, Copy, Debug, Default)]
@@ -44,9 +44,8 @@ impl LabVersions {
 
     fn check(self, choices: &Choices) -> Result<()> {
         if let Some(kubernetes) = self.kubernetes {
-            let is_lab = choices.node_image.is_none() && choices.nodes != Some(NodesFrom::Upstream);
             ensure!(
-                is_lab,
+                choices.allows_lab_nodes(),
                 BadInput("--kubernetes is for lab nodes: for others, name the --node-image that has it".into())
             );
             let fits = choices.containerd != Some(ContainerdVersion::V2) || kubernetes.runs_on(Containerd::V2.into());

@@ -32,6 +32,9 @@ const PORTS: [&str; 4] = ["stdin", "stdout", "stderr", "status"];
 const BARE_MACHINE: [&str; 10] =
     ["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot", "-machine", "q35"];
 
+/// An emulator pays dearly for each timer that is set, and translates a program anew at each address that it gets.
+const KERNEL_FLAGS_WHEN_EMULATED: &str = "highres=off nohz=off norandmaps init_on_alloc=0 audit=0";
+
 const KVM_LIMIT: Duration = Duration::from_secs(10);
 const BOOT_LIMIT: Duration = Duration::from_secs(60);
 const MEBIBYTES: u32 = 6144;
@@ -101,9 +104,10 @@ impl Machine {
     fn qemu(&self, program: &Path, sockets: &Path) -> Command {
         // The emulator is slower at newer processors' string and vector instructions than at the code that they replace.
         let (accelerator, processor) = if self.has_kvm { ("kvm", "host") } else { ("tcg,tb-size=1024", "Nehalem") };
+        let tuning = if self.has_kvm { "" } else { KERNEL_FLAGS_WHEN_EMULATED };
         let processors = std::thread::available_parallelism().map_or(1, |count| count.get().min(MOST_PROCESSORS));
         let kernel_flags = format!(
-            "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off systemd.hostname=virtual-host \
+            "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off {tuning} systemd.hostname=virtual-host \
              systemd.firstboot=off systemd.mount-extra=/dev/vdb:/home/lab:ext4 systemd.run=/home/lab/{} \
              systemd.run_success_action=poweroff systemd.run_failure_action=poweroff",
             home::START

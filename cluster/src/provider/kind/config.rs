@@ -50,7 +50,8 @@ pub(super) fn config(blueprint: &Blueprint) -> Result<Value> {
     Ok(config)
 }
 
-/// kubeadm spends seconds on RSA keys, and etcd's syncs wait behind every load. Neither has to do with images.
+/// kubeadm spends seconds on RSA keys, and etcd's syncs wait behind every load. On a busy machine the only scheduler
+/// and controller manager lose their election, and end. None of it has to do with images.
 ///
 /// kind applies the patch whose version it writes: v1beta3 for Kubernetes 1.23 to 1.35, and v1beta4 after that.
 fn quick_control_plane() -> [Value; 2] {
@@ -60,12 +61,16 @@ fn quick_control_plane() -> [Value; 2] {
             "kind": "ClusterConfiguration",
             "featureGates": {"PublicKeysECDSA": true},
             "etcd": {"local": {"extraArgs": {"unsafe-no-fsync": "true"}}},
+            "controllerManager": {"extraArgs": {"leader-elect": "false"}},
+            "scheduler": {"extraArgs": {"leader-elect": "false"}},
         }),
         json!({
             "apiVersion": "kubeadm.k8s.io/v1beta4",
             "kind": "ClusterConfiguration",
             "encryptionAlgorithm": "ECDSA-P256",
             "etcd": {"local": {"extraArgs": [{"name": "unsafe-no-fsync", "value": "true"}]}},
+            "controllerManager": {"extraArgs": [{"name": "leader-elect", "value": "false"}]},
+            "scheduler": {"extraArgs": [{"name": "leader-elect", "value": "false"}]},
         }),
     ]
 }

@@ -13,7 +13,6 @@ use crate::{
     cluster::Cluster,
     command::{Command, quote},
     loader::{Input, Loader, Request, Unsupported, Way},
-    node::StoreKind,
     plan::CellPlan,
     runtime::Runtime,
 };
@@ -95,12 +94,12 @@ impl Provider for Kind {
 
     fn line_to_load(&self, cluster: &Cluster, from: RuntimeKind, name: &str) -> Option<String> {
         // It needs a program named `docker`, whatever the cluster runs on.
-        (from == RuntimeKind::Docker && has_containerd(cluster))
+        (from == RuntimeKind::Docker && cluster.has_containerd())
             .then(|| load_line(cluster, "docker-image", &quote(name)))
     }
 
     fn lines_to_load_output(&self, cluster: &Cluster, writer: &Command) -> Vec<String> {
-        if !has_containerd(cluster) {
+        if !cluster.has_containerd() {
             return super::lines_to_import_on_each_node(cluster, writer);
         }
         // kind opens the archive once for each node, so a pipe would serve only one.
@@ -143,11 +142,6 @@ fn create(plan: &CellPlan, name: &str, node_image: &str) -> Command {
         ])
         // Otherwise all clusters share the network `kind`, which is never removed.
         .env(&format!("KIND_EXPERIMENTAL_{}_NETWORK", plan.runtime.kind.to_string().to_uppercase()), name)
-}
-
-/// `kind load` knows no other store.
-fn has_containerd(cluster: &Cluster) -> bool {
-    cluster.nodes().iter().all(|node| node.store == StoreKind::Containerd)
 }
 
 fn load_line(cluster: &Cluster, how: &str, quoted: &str) -> String {

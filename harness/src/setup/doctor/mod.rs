@@ -180,7 +180,7 @@ async fn cells(choices: &Choices, versions: LabVersions, outline: &Outline, cach
                 let containerd = versions.containerd(choices, cell.provider, provider.version());
                 let kubernetes = versions.kubernetes.unwrap_or_default();
                 let text = format!("{name}: lab nodes with Kubernetes {kubernetes} and containerd {containerd}: {why}");
-                lines.push(from_lab(text, &[lab.survey_node(cell.provider, containerd)], ""));
+                lines.push(needed(text, Some(&lab.survey_node(cell.provider, containerd))));
                 continue;
             }
             NodeSource::Custom(image) => ("custom", Some(image.clone())),
@@ -208,7 +208,11 @@ async fn cells(choices: &Choices, versions: LabVersions, outline: &Outline, cach
 
 /// A line about something that the run needs from the lab, whose survey names it with `words`.
 fn from_lab(text: String, survey: &[SurveyLine], words: &str) -> Line {
-    match survey.iter().find(|line| line.what.contains(words)) {
+    needed(text, survey.iter().find(|line| line.what.contains(words)))
+}
+
+fn needed(text: String, part: Option<&SurveyLine>) -> Line {
+    match part {
         Some(SurveyLine { present: true, .. }) => Health::Ready.line(text),
         Some(SurveyLine { mend: Some(mend), .. }) => broken(text, mend),
         _ => Health::Later.line(text),
@@ -243,7 +247,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let survey = Lab::new(Cache::at(folder.path()), Setup::Forbidden).survey();
         let kind = format!("kind {}", pinned_version(ProviderKind::Kind));
-        for words in [&kind, "private docker", "k3d-node"] {
+        for words in [&kind, "private docker", "k3d-node-containerd1"] {
             assert_eq!(from_lab(String::new(), &survey, words).health, Health::Broken, "{words}");
         }
     }
