@@ -227,10 +227,23 @@ impl Record {
         }
     }
 
-    /// The last lines of each output.
+    /// The last lines of each output. Go's stack frames do not count, as kubeadm buries its cause under dozens.
     pub fn last_words(&self, lines: usize) -> String {
-        format!("{}\n{}", text::tail(&self.stdout, lines), text::tail(&self.stderr, lines)).trim().to_owned()
+        let end = |output: &str| text::tail(&without_stack_frames(output), lines);
+        format!("{}\n{}", end(&self.stdout), end(&self.stderr)).trim().to_owned()
     }
+}
+
+/// A frame is a function's name, and under it a tab with `file.go:line`.
+fn without_stack_frames(output: &str) -> String {
+    let mut kept = Vec::new();
+    for line in output.lines() {
+        match line.starts_with('\t') && [".go:", ".s:"].iter().any(|ending| line.contains(ending)) {
+            true => drop(kept.pop()),
+            false => kept.push(line),
+        }
+    }
+    kept.join("\n")
 }
 
 /// One word as a POSIX shell must be given it.
@@ -265,6 +278,14 @@ mod tests {
     async fn a_failure_carries_the_command_and_its_words() {
         let error = Command::of(["sh", "-c", "echo oh >&2; exit 7"]).output().await.unwrap_err();
         assert_eq!(error.to_string(), "`sh -c 'echo oh >&2; exit 7'` exited 7\noh");
+    }
+
+    #[tokio::test]
+    async fn a_go_programs_cause_is_not_lost_under_its_stack() {
+        let frames = "main.main\n\tkubeadm.go:25\nruntime.goexit\n\truntime/asm_amd64.s:1700\n".repeat(20);
+        let said = format!("timed out\n{frames}error execution phase\n\t- a hint\n{frames}");
+        let record = Command::of(["printf", "%s", &said]).run().await.unwrap();
+        assert_eq!(record.last_words(3), "timed out\nerror execution phase\n\t- a hint");
     }
 
     #[tokio::test]
