@@ -67,7 +67,7 @@ impl Cluster {
 
     /// Asks the nodes that run which store they have. Until then, and if one does not say, it is containerd.
     pub async fn learn_stores(&self) {
-        let ask = async |node: Node| {
+        let ask = |node: Node| async move {
             let settings = node.output(Command::of(["cat", StoreKind::CLIENT_SETTINGS])).await;
             (node.name, StoreKind::named_in(&settings.unwrap_or_default()))
         };

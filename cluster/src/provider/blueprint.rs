@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use crate::{command::Command, node::StoreKind};
+use crate::{command::Command, node::StoreKind, patience::Patience};
 
 /// The name of a cluster's kubeconfig in the folder where it is created.
 pub const KUBECONFIG: &str = "kubeconfig";
@@ -33,6 +33,11 @@ pub struct Blueprint {
     pub user_config: Option<String>,
 }
 
+/// How often our kubelets report. It is also their deadline for a report, so a slow machine keeps the default.
+pub(super) fn status_period(patience: Patience) -> &'static str {
+    if patience.factor() == 1 { "4s" } else { "10s" }
+}
+
 /// How to create a cluster.
 #[derive(Clone, Debug, Default)]
 pub struct Recipe {
@@ -51,4 +56,14 @@ pub struct HelperWithSocket {
     pub commands: Vec<Command>,
     /// What a report says of it.
     pub note: &'static str,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_machines_kubelets_are_not_hurried() {
+        assert_eq!(["1", "2", "100"].map(|factor| status_period(factor.parse().unwrap())), ["4s", "10s", "10s"]);
+    }
 }

@@ -9,9 +9,9 @@ use semver::Version;
 use super::{BOOT_LIMIT_S, images};
 use crate::{
     command::Command,
-    patience,
+    patience::{self, Patience},
     plan::CellPlan,
-    provider::{Blueprint, KUBECONFIG, Recipe, parse_user_config, words},
+    provider::{Blueprint, KUBECONFIG, Recipe, blueprint::status_period, parse_user_config, words},
 };
 
 const CONFIG: &str = "cluster.yaml";
@@ -62,8 +62,9 @@ pub(super) fn recipe(plan: &CellPlan, blueprint: &Blueprint) -> Result<Recipe> {
 }
 
 pub(super) fn kubelet_flags(plan: &CellPlan, blueprint: &Blueprint) -> Vec<String> {
+    let period = format!("node-status-update-frequency={}", status_period(Patience::of_this_process()));
     // A node sees the host's disk, so a full one would have its kubelet collect the images that we load.
-    let ours = ["image-gc-high-threshold=100", "eviction-hard=nodefs.available<1Mi", "node-status-update-frequency=4s"];
+    let ours = ["image-gc-high-threshold=100", "eviction-hard=nodefs.available<1Mi", &period];
     let ours = ours.into_iter().chain((!blueprint.caps_status).then_some("node-status-max-images=-1"));
     let ours = ours.chain(plan.runtime.rootless.then_some("feature-gates=KubeletInUserNamespace=true"));
     let refuses_the_host = blueprint.has_cgroup_v1 && may_refuse_cgroup_v1(&blueprint.node_image);

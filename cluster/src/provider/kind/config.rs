@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     node::StoreKind,
     patience::{self, Patience},
-    provider::{Blueprint, parse_user_config},
+    provider::{Blueprint, blueprint::status_period, parse_user_config},
     store::crio,
 };
 
@@ -26,7 +26,8 @@ pub(super) fn config(blueprint: &Blueprint) -> Result<Value> {
         let patch = format!("[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = \"{HOSTS_FOLDER}\"");
         config["containerdConfigPatches"] = json!([patch]);
     }
-    let mut kubelet = json!({"kind": "KubeletConfiguration", "nodeStatusUpdateFrequency": "4s"});
+    let patience = Patience::of_this_process();
+    let mut kubelet = json!({"kind": "KubeletConfiguration", "nodeStatusUpdateFrequency": status_period(patience)});
     if !blueprint.caps_status {
         kubelet["nodeStatusMaxImages"] = (-1).into();
     }
@@ -43,7 +44,7 @@ pub(super) fn config(blueprint: &Blueprint) -> Result<Value> {
         let on_crio = |kind: &str| json!({"kind": kind, "nodeRegistration": {"criSocket": crio::SOCKET}});
         patches.extend(["InitConfiguration", "JoinConfiguration"].map(|kind| on_crio(kind).to_string().into()));
     }
-    if Patience::of_this_process().factor() > 1 {
+    if patience.factor() > 1 {
         patches.extend(patient_kubeadm().map(|patch| patch.to_string().into()));
     }
     config["kubeadmConfigPatches"] = patches.into();
