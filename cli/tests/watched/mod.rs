@@ -67,6 +67,7 @@ impl Host {
             .arg(out)
             .env("HTTPS_PROXY", "http://127.0.0.1:9")
             .env("KUBECONFIG", self.home.path().join("kubeconfig"))
+            .env("TMPDIR", self.home.path())
             .without_env("GITHUB_ACTIONS");
         let (mut process, file) = (command.to_process(), File::create(&log).unwrap());
         process.process_group(0).stdout(file.try_clone().unwrap()).stderr(file);
@@ -103,6 +104,9 @@ impl Host {
             _ => wait::until("the keeper to clean up", Duration::from_secs(seconds), look).await.unwrap(),
         }
         assert_eq!(fs::read_to_string(self.home.path().join("kubeconfig")).unwrap(), KUBECONFIG);
+        let temporary = fs::read_dir(self.home.path()).unwrap().flatten().map(|entry| entry.file_name());
+        let ours = Vec::from_iter(temporary.filter(|name| name.to_string_lossy().starts_with(".tmp")));
+        assert!(ours.is_empty(), "left in TMPDIR: {ours:?}");
         self.running.release().await;
     }
 }

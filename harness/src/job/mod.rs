@@ -65,6 +65,11 @@ pub struct Settings {
     pub without: Option<Witness>,
 }
 
+/// On a slow machine more would starve the API server, and no setting of ours keeps the kubelet from then killing it.
+fn default_jobs(patience: Patience) -> usize {
+    if patience.factor() == 1 { Settings::DEFAULT_JOBS } else { 1 }
+}
+
 impl Settings {
     /// How many checks work at once by default. Most of a check's time is spent waiting for a node.
     pub const DEFAULT_JOBS: usize = 4;
@@ -78,7 +83,7 @@ impl Settings {
             out: std::path::absolute(out)?,
             keeper_program: std::env::current_exe()?,
             started: SystemTime::now(),
-            jobs: Self::DEFAULT_JOBS,
+            jobs: default_jobs(Patience::of_this_process()),
             load_timeout: Duration::from_secs(Self::DEFAULT_LOAD_TIMEOUT_S),
             keep: false,
             label: None,
@@ -136,5 +141,15 @@ impl Job {
             spans: Vec::new(),
             checks: Vec::new(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_machine_runs_one_check_at_a_time() {
+        assert_eq!(["1", "2", "10"].map(|factor| default_jobs(factor.parse().unwrap())), [4, 1, 1]);
     }
 }

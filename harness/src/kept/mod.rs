@@ -119,6 +119,11 @@ impl KeptCluster {
         self.is_retired.store(true, Ordering::Relaxed);
     }
 
+    /// A temporary folder that goes with the cluster at the latest, so also after a SIGKILL.
+    pub(crate) fn scratch_folder(&self) -> Result<tempfile::TempDir> {
+        Ok(tempfile::tempdir_in(&self.keeper.home.0)?)
+    }
+
     /// Loads take turns and start afresh, so that one check's load cannot change another's verdict.
     pub(crate) async fn turn_to_load(&self) -> Result<tokio::sync::MutexGuard<'_, ()>> {
         let turn = self.loading.lock().await;

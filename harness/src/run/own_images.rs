@@ -122,7 +122,7 @@ async fn send_image(trial: Trial, given: String) -> Outcome {
     let name =
         images::find(runtime, &given).await.with_context(|| format!("{} no longer has {given}", runtime.kind))?;
     // Not in the check's folder, which is handed on with the report.
-    let folder = tempfile::tempdir()?;
+    let folder = trial.cluster().scratch_folder()?;
     let saved = folder.path().join("image.tar");
     runtime.save_to(&saved).arg(&name).deadline(SAVE_LIMIT).output().await?;
     send(trial.clone(), saved, Some(name).filter(|_| trial.input() == Input::Images)).await

@@ -29,9 +29,9 @@ pub(crate) struct Scope {
     /// Run part I of N of each cell's checks
     #[arg(long, value_name = "I/N", value_parser = parse_shard)]
     pub(crate) shard: Option<Shard>,
-    /// How many checks may work at once
-    #[arg(long, value_name = "N", default_value_t = NonZeroUsize::new(Settings::DEFAULT_JOBS).expect("not zero"))]
-    jobs: NonZeroUsize,
+    /// How many checks may work at once [default: 4, or 1 with --patience]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
     /// How long a loader may take before it counts as hung; as much again for each GiB that it brings to each node
     #[arg(long, value_name = "SECONDS", default_value_t = Settings::DEFAULT_LOAD_TIMEOUT_S, value_parser = clap::value_parser!(u64).range(1..))]
     load_timeout: u64,
@@ -77,7 +77,8 @@ impl Scope {
 
     pub(crate) fn settings(&self, out: &Path) -> Result<Settings> {
         let mut settings = Settings::new(out)?;
-        (settings.jobs, settings.load_timeout) = (self.jobs.get(), Duration::from_secs(self.load_timeout));
+        settings.jobs = self.jobs.map_or(settings.jobs, NonZeroUsize::get);
+        settings.load_timeout = Duration::from_secs(self.load_timeout);
         Ok(settings)
     }
 }

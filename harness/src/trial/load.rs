@@ -278,7 +278,7 @@ impl Load {
             return Err(anyhow!("not run: the loader has already hung {MOST_HANGS} times in this cell").into());
         }
         // A loader that we kill cannot remove its temporary files, so they go into a folder of ours.
-        let temporary = tempfile::Builder::new().prefix("loadproof-").tempdir()?;
+        let temporary = self.trial.cluster().scratch_folder()?;
         command.env.entry("TMPDIR".to_owned()).or_insert_with(|| Some(temporary.path().display().to_string()));
         let running = self.trial.timed("load", self.run_while_the_nodes_are_up(command));
         let record = match &mut watch {
