@@ -7,6 +7,8 @@ use anyhow::{Result, bail};
 use crate::patience;
 
 const INTERVAL: Duration = Duration::from_millis(200);
+/// A slow machine is looked at less often, as each look slows it further.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(2);
 const SLOWEST_LOOK: Duration = Duration::from_secs(120);
 
 /// Looks until `look` gives a value. Its error is what it saw instead, and the time-out repeats the last one.
@@ -25,7 +27,7 @@ pub async fn until<T, F: Future<Output = Result<T>>>(
         if started.elapsed() >= limit {
             bail!("waited {} s for {what}; last seen: {last_seen}", limit.as_secs());
         }
-        tokio::time::sleep(INTERVAL).await;
+        tokio::time::sleep(patience::stretch(INTERVAL).min(LONGEST_INTERVAL)).await;
     }
 }
 

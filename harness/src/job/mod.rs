@@ -65,7 +65,7 @@ pub struct Settings {
     pub without: Option<Witness>,
 }
 
-/// On a slow machine more would starve the API server, and no setting of ours keeps the kubelet from then killing it.
+/// On a slow machine more would starve the API server.
 fn default_jobs(patience: Patience) -> usize {
     if patience.factor() == 1 { Settings::DEFAULT_JOBS } else { 1 }
 }

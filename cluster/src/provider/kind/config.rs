@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     node::StoreKind,
-    patience::{self, Patience},
+    patience::Patience,
     provider::{Blueprint, blueprint::status_period, parse_user_config},
     store::crio,
 };
@@ -44,9 +44,6 @@ pub(super) fn config(blueprint: &Blueprint) -> Result<Value> {
         let on_crio = |kind: &str| json!({"kind": kind, "nodeRegistration": {"criSocket": crio::SOCKET}});
         patches.extend(["InitConfiguration", "JoinConfiguration"].map(|kind| on_crio(kind).to_string().into()));
     }
-    if patience.factor() > 1 {
-        patches.extend(patient_kubeadm().map(|patch| patch.to_string().into()));
-    }
     config["kubeadmConfigPatches"] = patches.into();
     Ok(config)
 }
@@ -74,19 +71,6 @@ fn quick_control_plane() -> [Value; 2] {
             "scheduler": {"extraArgs": [{"name": "leader-elect", "value": "false"}]},
         }),
     ]
-}
-
-fn patient_kubeadm() -> [Value; 3] {
-    let (long, short) = (patience::seconds(240), patience::seconds(60));
-    let timeouts =
-        json!({"controlPlaneComponentHealthCheck": long, "kubeletHealthCheck": long, "kubernetesAPICall": short});
-    let newer = |kind: &str| json!({"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": kind, "timeouts": timeouts});
-    let older = json!({
-        "apiVersion": "kubeadm.k8s.io/v1beta3",
-        "kind": "ClusterConfiguration",
-        "apiServer": {"timeoutForControlPlane": long},
-    });
-    [older, newer("InitConfiguration"), newer("JoinConfiguration")]
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod config;
 mod node_image;
+mod slow_machine;
 
 use std::path::Path;
 
@@ -13,6 +14,7 @@ use crate::{
     cluster::Cluster,
     command::{Command, quote},
     loader::{Input, Loader, Request, Unsupported, Way},
+    patience::Patience,
     plan::CellPlan,
     runtime::Runtime,
 };
@@ -78,7 +80,15 @@ impl Provider for Kind {
     fn create(&self, plan: &CellPlan, blueprint: &Blueprint) -> Result<Recipe> {
         let command = create(plan, &blueprint.name, &blueprint.node_image);
         let command = blueprint.proxy_variables.iter().fold(command, |command, (name, value)| command.env(name, value));
-        Ok(Recipe { files: vec![(CONFIG, format!("{:#}\n", config::config(blueprint)?))], commands: vec![command] })
+        let (mut config, mut files) = (config::config(blueprint)?, Vec::new());
+        if Patience::of_this_process().factor() > 1 {
+            slow_machine::stretch_kubeadm(&mut config);
+            if blueprint.user_config.is_none() {
+                files = slow_machine::drop_probes(&mut config);
+            }
+        }
+        files.push((CONFIG, format!("{config:#}\n")));
+        Ok(Recipe { files, commands: vec![command] })
     }
 
     fn create_plain(&self, plan: &CellPlan, name: &str, workers: usize) -> Recipe {
