@@ -10,11 +10,11 @@ use crate::{
     parts::{
         GoModule, NODE_SYSTEM, Part,
         image::{
-            nodes::{CNI_PLUGINS, DEBIAN, containerd_programs, kubernetes_programs},
+            nodes::{CNI_PLUGINS, DEBIAN, containerd_programs, kubernetes_programs, pause},
             recipe::{Item, Layer, Naming, Recipe, copy, copy_as, layer, links, own_files},
         },
     },
-    versions::{ContainerdRelease, NodeVersions},
+    versions::{ContainerdRelease, Kubernetes, NodeVersions},
 };
 
 pub(super) const PACKAGING: Packaging = Packaging {
@@ -78,12 +78,49 @@ fn node(naming: Naming, NodeVersions { kubernetes, containerd }: NodeVersions) -
             layer([containerd_programs(containerd, "usr/local/bin", "usr/local/bin"), debians_cni_folder]),
             layer([
                 own_files("any-node"),
-                own_files("kind-node"),
+                settings(kubernetes),
                 vec![Item::Text { to: "kind/version".into(), text: format!("v{kubernetes}\n") }],
                 enable("containerd.service"),
                 enable("kubelet.service"),
                 links("etc/systemd/system", MASKED_UNITS, "/dev/null"),
             ]),
         ],
+    }
+}
+
+/// The node's own files, as they suit this kubelet.
+fn settings(kubernetes: Kubernetes) -> Vec<Item> {
+    let mut files = own_files("kind-node");
+    for file in &mut files {
+        // kind gives these kubelets the cgroupfs driver, and its own node build changes containerd to match.
+        if let (Item::Text { text, .. }, ..24) = (file, kubernetes.minor) {
+            *text = text.replace("SystemdCgroup = true", "SystemdCgroup = false");
+        }
+    }
+    // It ignores pins, and spares only the pause image that it is told of.
+    files.extend((kubernetes.minor < 23).then(|| Item::Text {
+        to: "etc/default/kubelet".into(),
+        text: format!("KUBELET_EXTRA_ARGS=--pod-infra-container-image={}\n", pause().name()),
+    }));
+    files
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn have(kubernetes: &str, words: &str) -> bool {
+        let files = settings(kubernetes.parse().unwrap());
+        files.iter().any(|file| matches!(file, Item::Text { text, .. } if text.contains(words)))
+    }
+
+    #[test]
+    fn containerd_has_the_cgroup_driver_that_kind_gives_the_kubelet() {
+        assert_eq!(["1.22", "1.23", "1.24"].map(|version| have(version, "SystemdCgroup = true")), [false, false, true]);
+    }
+
+    #[test]
+    fn a_kubelet_that_ignores_pins_is_told_of_the_pause_image() {
+        assert_eq!(["1.22", "1.23"].map(|version| have(version, "--pod-infra-container-image")), [true, false]);
     }
 }
