@@ -33,6 +33,11 @@ impl Patience {
         let _ = CHOSEN.set(self);
     }
 
+    /// Whether any more than the usual is asked for.
+    pub fn is_slow(self) -> bool {
+        self.0 > 1
+    }
+
     /// The factor.
     pub fn factor(self) -> u32 {
         self.0

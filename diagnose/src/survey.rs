@@ -54,11 +54,11 @@ pub(crate) struct Survey {
 }
 
 pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Request]) -> Survey {
-    cluster.learn_stores().await;
     let mut survey = Survey::default();
     let hosts = if requests.iter().all(|request| request.archived.is_some()) { &[] } else { hosts };
     let mut listings = Vec::new();
-    for listing in join_all(hosts.iter().map(Runtime::images)).await {
+    let (answers, ()) = tokio::join!(join_all(hosts.iter().map(Runtime::images)), cluster.learn_stores());
+    for listing in answers {
         match listing {
             Ok(listing) => listings.push(listing),
             Err(error) => survey.doubts.push(format!("{error:#}")),

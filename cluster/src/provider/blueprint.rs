@@ -35,7 +35,7 @@ pub struct Blueprint {
 
 /// How often our kubelets report. It is also their deadline for a report, so a slow machine keeps the default.
 pub(super) fn status_period(patience: Patience) -> &'static str {
-    if patience.factor() == 1 { "4s" } else { "10s" }
+    if patience.is_slow() { "10s" } else { "4s" }
 }
 
 /// How to create a cluster.

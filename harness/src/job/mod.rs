@@ -67,7 +67,7 @@ pub struct Settings {
 
 /// On a slow machine more would starve the API server.
 fn default_jobs(patience: Patience) -> usize {
-    if patience.factor() == 1 { Settings::DEFAULT_JOBS } else { 1 }
+    if patience.is_slow() { 1 } else { Settings::DEFAULT_JOBS }
 }
 
 impl Settings {

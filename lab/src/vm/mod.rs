@@ -74,8 +74,9 @@ impl Lab {
         let folder = self.cache.root().join(runtime::HOMES).join("virtual-host");
         let _one_at_a_time = cache::lock(&folder.join("lock")).await?;
         let machine = Machine::new(system, folder).await?;
+        let own = Patience::of_this_process();
         let emulated = if machine.has_kvm { 1 } else { PATIENCE_WHEN_EMULATED };
-        let patience = Some(Patience::of_this_process().factor()).filter(|own| *own > 1).unwrap_or(emulated);
+        let patience = if own.is_slow() { own.factor() } else { emulated };
         if !machine.has_kvm {
             progress::note(&format!("KVM cannot be used, so the guest is emulated and gets --patience {patience}"));
         }

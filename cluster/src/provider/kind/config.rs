@@ -35,17 +35,22 @@ pub(super) fn config(blueprint: &Blueprint) -> Result<Value> {
         // From 1.35 a kubelet refuses such a host. kubeadm before 1.31 warns about the key and drops it.
         kubelet["failCgroupV1"] = false.into();
     }
-    let mut patches = config["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
-    patches.push(kubelet.to_string().into());
+    add_patches(&mut config, [kubelet]);
     if blueprint.user_config.is_none() {
-        patches.extend(quick_control_plane().map(|patch| patch.to_string().into()));
+        add_patches(&mut config, quick_control_plane());
     }
     if blueprint.store == StoreKind::Crio {
         let on_crio = |kind: &str| json!({"kind": kind, "nodeRegistration": {"criSocket": crio::SOCKET}});
-        patches.extend(["InitConfiguration", "JoinConfiguration"].map(|kind| on_crio(kind).to_string().into()));
+        add_patches(&mut config, ["InitConfiguration", "JoinConfiguration"].map(on_crio));
     }
-    config["kubeadmConfigPatches"] = patches.into();
     Ok(config)
+}
+
+/// Adds patches for kubeadm after those that are there.
+pub(super) fn add_patches(config: &mut Value, patches: impl IntoIterator<Item = Value>) {
+    let mut all = config["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
+    all.extend(patches.into_iter().map(|patch| patch.to_string().into()));
+    config["kubeadmConfigPatches"] = all.into();
 }
 
 /// kubeadm spends seconds on RSA keys, and etcd's syncs wait behind every load. On a busy machine the only scheduler

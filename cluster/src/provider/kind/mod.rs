@@ -81,7 +81,7 @@ impl Provider for Kind {
         let command = create(plan, &blueprint.name, &blueprint.node_image);
         let command = blueprint.proxy_variables.iter().fold(command, |command, (name, value)| command.env(name, value));
         let (mut config, mut files) = (config::config(blueprint)?, Vec::new());
-        if Patience::of_this_process().factor() > 1 {
+        if Patience::of_this_process().is_slow() {
             slow_machine::stretch_kubeadm(&mut config);
             if blueprint.user_config.is_none() {
                 files = slow_machine::drop_probes(&mut config);

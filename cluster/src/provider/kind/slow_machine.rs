@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::config::add_patches;
 use crate::patience;
 
 const PATCHES: &str = "/kind/patches";
@@ -14,15 +15,13 @@ pub(super) fn stretch_kubeadm(config: &mut Value) {
     let (long, short) = (patience::seconds(240), patience::seconds(60));
     let timeouts =
         json!({"controlPlaneComponentHealthCheck": long, "kubeletHealthCheck": long, "kubernetesAPICall": short});
-    for kind in ["InitConfiguration", "JoinConfiguration"] {
-        patch(config, &json!({"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": kind, "timeouts": timeouts}));
-    }
+    let newer = |kind: &str| json!({"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": kind, "timeouts": timeouts});
     let older = json!({
         "apiVersion": "kubeadm.k8s.io/v1beta3",
         "kind": "ClusterConfiguration",
         "apiServer": {"timeoutForControlPlane": long},
     });
-    patch(config, &older);
+    add_patches(config, [newer("InitConfiguration"), newer("JoinConfiguration"), older]);
 }
 
 /// The kubelet kills an API server that is only slow, and the probes' handshakes make it slower.
@@ -31,21 +30,15 @@ pub(super) fn stretch_kubeadm(config: &mut Value) {
 pub(super) fn drop_probes(config: &mut Value) -> Vec<(&'static str, String)> {
     let mount = |file: &str| json!({"hostPath": file, "containerPath": format!("{PATCHES}/{file}"), "readOnly": true});
     config["nodes"][0]["extraMounts"] = CONTROL_PLANE.map(mount).into();
-    for version in ["kubeadm.k8s.io/v1beta3", "kubeadm.k8s.io/v1beta4"] {
-        patch(config, &json!({"apiVersion": version, "kind": "InitConfiguration", "patches": {"directory": PATCHES}}));
-    }
+    let read_them =
+        |version: &str| json!({"apiVersion": version, "kind": "InitConfiguration", "patches": {"directory": PATCHES}});
+    add_patches(config, ["kubeadm.k8s.io/v1beta3", "kubeadm.k8s.io/v1beta4"].map(read_them));
     let without_probes = |file: &'static str| {
         let name = file.trim_end_matches(".json");
         let container = json!({"name": name, "livenessProbe": null, "readinessProbe": null, "startupProbe": null});
         (file, json!({"spec": {"containers": [container]}}).to_string())
     };
     CONTROL_PLANE.map(without_probes).into()
-}
-
-fn patch(config: &mut Value, patch: &Value) {
-    if let Some(patches) = config["kubeadmConfigPatches"].as_array_mut() {
-        patches.push(patch.to_string().into());
-    }
 }
 
 #[cfg(test)]
