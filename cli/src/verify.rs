@@ -85,13 +85,12 @@ fn print(verified: Verified) {
     answer::print(&answer, &format!("{images} {verb} {nodes}{ending}"));
 }
 
-/// Gives each fault its mend as a last piece of evidence that is about no node, so that it is printed beneath it.
+/// Gives each fault its fix as a last piece of evidence that is about no node, so that it is printed beneath it.
 fn add_mends(findings: &mut Vec<Finding>, mends: &[Mend]) {
     let mut mends: HashMap<_, _> = mends.iter().map(|mend| ((mend.id.to_string(), mend.image.clone()), mend)).collect();
     let beneath = |finding: &Finding| {
-        let Mend { image, advice, mend, .. } = mends.remove(&(finding.id.to_string(), finding.image.clone()?))?;
-        let heading = (!mend.is_empty()).then(|| "mend it:".to_owned());
-        let lines = advice.iter().cloned().chain(heading).chain(mend.iter().map(|line| format!("  {line}")));
+        let Mend { image, advice, fix, .. } = mends.remove(&(finding.id.to_string(), finding.image.clone()?))?;
+        let lines = advice.iter().cloned().chain(fix.describe());
         Some(lines.fold(Finding::new(finding.id, &finding.message).about(image), Finding::because))
     };
     let more: Vec<Finding> = findings.iter().rev().filter_map(beneath).collect();

@@ -1,4 +1,4 @@
-//! `loadproof why`: why a pod does not get its image, and the command that mends it.
+//! `loadproof why`: why a pod does not get its image, and the commands that fix it.
 
 use anyhow::Result;
 use console::style;
@@ -10,7 +10,7 @@ use crate::answer::{self, ClusterFlags, say, say_labelled};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Pods, or a deploy, job, statefulset or daemonset as KIND/NAME or KIND NAME [default: every troubled pod]
+    /// Pods, or a deployment, job, cronjob, statefulset, daemonset or replicaset as KIND/NAME or KIND NAME [default: every troubled pod]
     #[arg(value_name = "POD")]
     targets: Vec<String>,
     /// The pods that match this label selector, troubled or not
@@ -56,17 +56,12 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
 }
 
 fn print(report: &Report, exit: Exit) {
-    for Diagnosis { cause, message, pods, containers, nodes, evidence, advice, mend, load, .. } in &report.causes {
+    for Diagnosis { cause, message, pods, containers, nodes, evidence, advice, fix, .. } in &report.causes {
         say("");
         say_labelled(style(cause).red().bold(), message);
         let on = if nodes.len() > 1 { format!(", on {}", some_of(nodes, "node")) } else { String::new() };
         say(&format!("  container {} of {}{on}", containers.join(", "), some_of(pods, "pod")));
-        evidence.iter().chain(advice).for_each(|line| say(&format!("  {line}")));
-        if !mend.is_empty() {
-            say("  mend it:");
-            mend.iter().for_each(|line| say(&format!("    {line}")));
-        }
-        load.iter().for_each(|line| say(&format!("  or load it with: {line}")));
+        evidence.iter().chain(advice).chain(&fix.describe()).for_each(|line| say(&format!("  {line}")));
     }
     if !report.notes.is_empty() {
         say("");

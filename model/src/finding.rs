@@ -38,6 +38,8 @@ word! {
         GarbageCollected,
         /// The node tried to pull an image that it already held.
         PulledAnyway,
+        /// The node holds the image, but its kubelet once pulled that ID another way, and insists on a pull.
+        PullRequired,
         /// A pull went another way than the node was told: past a mirror, or through a proxy.
         PullMisrouted,
         /// An image that ships with the node does not resolve under the reference that its manifests use.

@@ -21,16 +21,13 @@ pub use self::{
     facts::{BugForm, Capability, Facts, Log, Topic},
 };
 use crate::{
-    cluster::Cluster,
     command::{Command, Environment},
     loader::{Loader, Way},
-    node::Node,
     plan::CellPlan,
     runtime::{
         Runtime,
         discovery::{self, Obstacle},
     },
-    store,
 };
 
 /// One tool that makes clusters. A method with a default is about something that not every provider has.
@@ -50,12 +47,6 @@ pub trait Provider: Loader {
 
     /// The arguments that delete a cluster.
     fn delete(&self, cluster: &str) -> Vec<String>;
-
-    /// The shell line that loads an image of a runtime into a user's cluster, if the provider's own command can.
-    fn line_to_load(&self, cluster: &Cluster, from: RuntimeKind, name: &str) -> Option<String>;
-
-    /// The shell lines that load the archive which a command prints into a user's cluster.
-    fn lines_to_load_output(&self, cluster: &Cluster, writer: &Command) -> Vec<String>;
 
     /// What a script must do before it calls the provider on this runtime.
     fn script_preamble(&self, runtime: RuntimeKind) -> Option<String>;
@@ -191,12 +182,4 @@ fn parse_user_config(text: &str) -> anyhow::Result<serde_json::Value> {
 
 fn words<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     words.into_iter().map(str::to_owned).collect()
-}
-
-/// Lines that pipe the archive that a command writes into each node's own store.
-fn lines_to_import_on_each_node(cluster: &Cluster, writer: &Command) -> Vec<String> {
-    let exec = Command::new(cluster.runtime.kind.to_string()).args(["exec", "-i"]);
-    let line =
-        |node: &Node| format!("{writer} | {}", exec.clone().arg(&node.name).args(store::of(node).import().words));
-    cluster.nodes().iter().map(line).collect()
 }

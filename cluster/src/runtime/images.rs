@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
 use loadproof_model::{cell::RuntimeKind, reference::Reference};
 
 use crate::{
@@ -75,6 +76,12 @@ impl HostImage {
         let image =
             self.archive(&Importer::default()).await?.images.into_iter().find(|image| !image.variants.is_empty());
         Ok(image.with_context(|| format!("`{} save {}` wrote no image", self.host.kind, self.name))?)
+    }
+
+    /// When it was built, if it says.
+    pub async fn created(&self) -> loadproof_model::Result<Option<Timestamp>> {
+        let inspect = self.host.cli().args(["image", "inspect", "--format", "{{json .Created}}", &self.listed_id]);
+        Ok(serde_json::from_str(&inspect.output().await?).ok())
     }
 
     /// What a node makes of the archive that `save` writes of it.

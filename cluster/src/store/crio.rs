@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use loadproof_model::{Error, Result, reference::is_image_id, witness::store::Store};
 
-use super::{Folders, NodeStore, Route, cri::crictl, intake::Intake};
+use super::{Folders, NodeStore, Route, StoredCopy, cri::crictl, intake::Intake};
 use crate::{command::Command, node::Node};
 
 /// Where CRI-O listens.
@@ -72,8 +72,18 @@ impl NodeStore for Crio {
         self.import()
     }
 
-    fn export(&self, name: &str) -> Command {
-        copy(&stored(name), &format!("docker-archive:/dev/stdout:{name}"))
+    /// It has one namespace, keeps every layer, and does not record where an image came from.
+    async fn copies(&self, node: &Node, names: &[String]) -> Result<Vec<StoredCopy>> {
+        let of = |name: String| {
+            let export =
+                (!name.contains('@')).then(|| copy(&stored(&name), &format!("docker-archive:/dev/stdout:{name}")));
+            StoredCopy { name, export, ..StoredCopy::default() }
+        };
+        Ok(list(node, names).await?.details.into_keys().map(of).collect())
+    }
+
+    fn ask_the_registry(&self, _settings: &str, name: &str) -> Command {
+        Command::of(["skopeo", "inspect", "--raw", &format!("docker://{name}")])
     }
 
     fn tag(&self, image: &str, name: &str) -> Command {

@@ -42,8 +42,11 @@ pub trait NodeStore: Sync {
     /// The same for an image of another platform, which is not unpacked.
     fn import_foreign(&self) -> Command;
 
-    /// Prints an archive of an image.
-    fn export(&self, name: &str) -> Command;
+    /// What it holds under these names, also where the kubelet does not look.
+    async fn copies(&self, node: &Node, names: &[String]) -> Result<Vec<StoredCopy>>;
+
+    /// Succeeds if the name's registry serves it to this node with no login. It stores nothing.
+    fn ask_the_registry(&self, settings: &str, name: &str) -> Command;
 
     /// Gives the image with this name or ID another name, if that is free.
     fn tag(&self, image: &str, name: &str) -> Command;
@@ -79,6 +82,19 @@ pub trait NodeStore: Sync {
 
     /// Removes every copy of the top layer of the image with this target, ID and layers.
     async fn delete_top_layer(&self, node: &Node, target: &str, id: &str, diff_ids: &[String]) -> Result<Vec<Command>>;
+}
+
+/// One name in a store, as a source for other nodes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StoredCopy {
+    /// The name.
+    pub name: String,
+    /// Its namespace, if that is not the kubelet's.
+    pub other_namespace: Option<String>,
+    /// Whether the node is known to have pulled it.
+    pub is_pulled: bool,
+    /// What prints an archive of it. A node that has dropped a layer's blob, or was never sent it, has none.
+    pub export: Option<Command>,
 }
 
 /// Where a node sends its pulls from one registry.

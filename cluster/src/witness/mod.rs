@@ -5,6 +5,7 @@ pub mod execs;
 pub mod job;
 pub mod logs;
 pub mod pod;
+pub mod pulls;
 pub mod status;
 pub mod store;
 pub mod system;

@@ -23,6 +23,7 @@ pub(super) fn check(requests: &[Request], survey: &Survey, question: &Question, 
     let is_asked_for = |finding: &Finding| finding.image.as_ref().is_some_and(|image| names.contains(image));
     let unrelated = judgement.findings.extract_if(.., |finding| !is_asked_for(finding));
     answer.warnings.extend(unrelated.map(|finding| finding.message).collect::<BTreeSet<_>>());
+    judgement.findings.iter_mut().for_each(|finding| blame_the_kubelet(finding, survey));
     answer.add(judgement);
 
     let mut table = Table::of(&survey.evidence);
@@ -42,17 +43,50 @@ pub(super) fn check(requests: &[Request], survey: &Survey, question: &Question, 
                 mend::leave_out(name)
             ));
         }
+        let pulled = survey.nodes_that_pulled_another(name);
+        if !pulled.is_empty() && !question.any_content {
+            answer.doubts.push(format!(
+                "{} pulled {name}, and the host has another build; load the host's if you mean that one, or else pass \
+                 --any-content",
+                pulled.join(" and ")
+            ));
+        }
+        // With --run, a pod has shown what the kubelet does.
+        for evidence in survey.evidence.iter().filter(|evidence| !evidence.pods.contains_key(name)) {
+            answer
+                .warnings
+                .extend(survey.refusal(&evidence.node, name).map(|(_, why)| why.warning(&evidence.node, name)));
+        }
         let source = match survey.on_host.get(name) {
             Some(image) => Some(image.host.kind.to_string()),
             None => request.archived.as_ref().map(|_| "archive".to_owned()),
         };
-        let state = if is_compared { "ok" } else { "present" };
+        let state = |node: &str| match is_compared {
+            true if pulled.contains(&node) => "pulled",
+            true => "ok",
+            false => "present",
+        };
         table.images.push(Row {
             name: name.clone(),
             expected_id: wanted.content.as_ref().map(|content| content.id.clone()),
             source,
-            nodes: survey.evidence.iter().map(|evidence| Cell::of(evidence, &wanted.lookup_name(), state)).collect(),
+            nodes: survey
+                .evidence
+                .iter()
+                .map(|evidence| Cell::of(evidence, &wanted.lookup_name(), state(&evidence.node)))
+                .collect(),
         });
     }
     table
+}
+
+/// A pod that finds no image on a node that has it may have been refused (KEP-2535).
+fn blame_the_kubelet(finding: &mut Finding, survey: &Survey) {
+    if let (FindingId::Missing, Some(node), Some(name)) = (finding.id, &finding.node, &finding.image)
+        && let Some((_, refusal)) = survey.refusal(node, name)
+    {
+        finding.id = FindingId::PullRequired;
+        finding.message = format!("{name} is on the node, but its kubelet does not let a pod use it without a pull");
+        finding.evidence.push(refusal.to_string());
+    }
 }

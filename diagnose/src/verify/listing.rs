@@ -5,12 +5,16 @@ use std::collections::BTreeSet;
 use loadproof_model::{
     judge::{Evidence, Wanted, judge, lookup_name},
     reference::{is_image_id, is_import_name},
+    text,
+    witness::store::CriImage,
 };
 
 use super::table::{ABSENT, Cell, LISTED, Row, Table};
-use crate::answer::Answer;
+use crate::{answer::Answer, fix::nodes::Nodes};
 
-pub(super) fn audit(nodes: &[Evidence], answer: &mut Answer) -> Table {
+pub(super) fn audit(fixes: Nodes, answer: &mut Answer) -> Table {
+    let nodes = &fixes.survey.evidence[..];
+    answer.warnings.extend(old_builds(fixes));
     // Each name that a pod would be let down by is asked for, so that the judge says why.
     let unusable = nodes.iter().flat_map(|evidence| {
         let stored = names(evidence);
@@ -33,6 +37,18 @@ pub(super) fn audit(nodes: &[Evidence], answer: &mut Answer) -> Table {
         table.images.push(row);
     }
     table
+}
+
+/// A provider's load of a tag leaves the build before it on the node, with no name that a pod could ask for.
+fn old_builds(fixes: Nodes) -> Option<String> {
+    let images = fixes.survey.evidence.iter().flat_map(|evidence| &evidence.store).flat_map(|store| &store.images);
+    let old: Vec<&CriImage> = images.filter(|image| !image.pinned && image.names().all(is_import_name)).collect();
+    let builds = text::count(old.iter().map(|image| &image.id).collect::<BTreeSet<_>>().len(), "old build");
+    let mebibytes = old.iter().map(|image| image.size).sum::<u64>().div_ceil(1 << 20);
+    let line = fixes.line_to_free_old_builds().filter(|_| !old.is_empty())?;
+    Some(format!(
+        "the nodes hold {builds} with no tag, of up to {mebibytes} MiB in all; `{line}` frees those not in use"
+    ))
 }
 
 fn names(evidence: &Evidence) -> BTreeSet<&str> {

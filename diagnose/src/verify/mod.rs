@@ -16,10 +16,11 @@ mod unchecked;
 use std::path::PathBuf;
 
 use loadproof_cluster::find::Found;
-use loadproof_model::{Error, Result, exit::Exit};
+use loadproof_model::{Error, Result, exit::Exit, finding::FindingId};
 
 use crate::{
     answer::Answer,
+    fix::nodes::Nodes,
     survey::{Request, survey},
 };
 
@@ -100,11 +101,22 @@ pub async fn verify(
     }
     let mut table = match (&cluster.local, requests.is_empty()) {
         (None, _) => api_only::check(&cluster, &survey, &mut answer).await?,
-        (Some(_), true) => listing::audit(&survey.evidence, &mut answer),
+        (Some(_), true) => listing::audit(Nodes::of(&cluster, &survey), &mut answer),
         (Some(_), false) => compare::check(&requests, &survey, question, &mut answer),
     };
     table.mark(&answer.findings);
-    let mends = mend::of(&answer.findings[of_archives..], cluster.local.as_ref(), &survey, &asked.images);
+    if let Some(local) = &cluster.local {
+        let missing =
+            answer.findings.iter().filter(|found| matches!(found.id, FindingId::Missing | FindingId::Incomplete));
+        let is_from_an_archive = |name: &&str| requests.iter().any(|one| one.archived.is_some() && one.name == *name);
+        survey
+            .ask_registries(
+                local,
+                missing.filter_map(|found| found.image.as_deref()).filter(|name| !is_from_an_archive(name)),
+            )
+            .await;
+    }
+    let mends = mend::of(&answer.findings[of_archives..], Nodes::of(&cluster, &survey), &asked.images);
     let (left_out, unchecked) = (Vec::from_iter(asked.left_out), asked.unchecked);
     Ok(Verified { cluster, table, answer, is_listing: requests.is_empty(), mends, left_out, unchecked })
 }

@@ -1,7 +1,6 @@
 //! Where an image went that a pod's node does not have.
 
 use loadproof_model::{
-    cell::RuntimeKind,
     finding::{Finding, FindingId},
     judge::{lookup_name, near_names},
     reference::Reference,
@@ -9,9 +8,11 @@ use loadproof_model::{
 };
 
 use super::{
+    facts::siblings,
     placed::Placed,
     report::{Cause, Diagnosis},
 };
+use crate::survey::Kinship;
 
 impl Placed<'_> {
     /// Something may stop a pull that the pod should never have needed, and then both are told.
@@ -22,12 +23,14 @@ impl Placed<'_> {
             _ if reference.digest.is_some() && (is_repository_here || finding.id != FindingId::Missing) => {
                 Some(self.digest_not_kept(reference, store))
             }
-            _ => self.near_name(store).or_else(|| self.on_other_nodes()).or_else(|| self.in_other_cluster()),
+            _ => self.near_name(store).or_else(|| self.elsewhere()),
         };
-        let is_on_host = self.facts.on_host(&self.container.image).is_some();
-        let needless = cause.or_else(|| is_on_host.then(|| self.never_loaded(reference)));
+        let (survey, image) = (&self.facts.survey, &self.container.image);
+        let is_local = survey.host_image(image).is_some()
+            || survey.nearest(image).is_some_and(|near| near.kinship == Kinship::BuiltHere);
+        let needless = cause.or_else(|| is_local.then(|| self.never_loaded()));
         let causes = self.with_the_pull(reference, needless);
-        if causes.is_empty() { vec![self.never_loaded(reference)] } else { causes }
+        if causes.is_empty() { vec![self.never_loaded()] } else { causes }
     }
 
     pub(super) fn digest_not_kept(&self, reference: &Reference, store: &Store) -> Diagnosis {
@@ -40,21 +43,13 @@ impl Placed<'_> {
             siblings(reference, store).iter().filter(|name| name.digest.is_none()).map(Reference::to_string).collect();
         let is_same_image = |tag: &&String| {
             store.details.get(*tag).is_some_and(|details| Some(&details.target) == reference.digest.as_ref())
-                || store.resolve(tag).is_some_and(|stored| Some(stored.id.as_str()) == self.facts.expected_id(image))
+                || store.resolve(tag).is_some_and(|stored| Some(&*stored.id) == self.facts.survey.expected_id(image))
         };
-        let own_tag = Reference { digest: None, ..reference.clone() }.to_string();
         let found = found.because((!tags.is_empty()).then(|| format!("{} has {}", self.node, tags.join(", "))));
-        match (tags.iter().find(is_same_image), tags.iter().find(|tag| **tag == own_tag)) {
-            (Some(tag), _) => found
-                .advise("name a loaded image by its tag")
-                .mend(self.mender.set(self.container, [("image", tag.as_str())])),
-            (None, Some(tag)) => found
-                .advise("name a loaded image by its tag; nothing proves that this tag has the digest's content")
-                .mend(self.mender.set(self.container, [("image", tag.as_str())])),
-            (None, None) => {
-                found.advise("load the image under a tag and name it by that tag, or serve it from a registry")
-            }
-        }
+        let by_tag = tags.iter().find(is_same_image).map(|tag| self.pods.use_loaded(Some(tag)));
+        found
+            .advise("load it with `loadproof load`, which keeps a digest, or name a loaded image by its tag")
+            .fix(by_tag.unwrap_or_default().or(|| self.nodes.load(image)))
     }
 
     pub(super) fn proxy(&self, reference: &Reference) -> Option<Diagnosis> {
@@ -77,104 +72,76 @@ impl Placed<'_> {
     fn collected(&self, finding: &Finding) -> Diagnosis {
         let message =
             format!("the kubelet of {} collected {} while no container used it", self.node, self.container.image);
-        let load = Some(self.load()).filter(|load| !load.is_empty());
-        let mend = load.map(|load| self.then_restart(load)).or_else(|| Some(self.on_other_nodes()?.mend));
         self.cause(Cause::Collected, message)
             .because(&finding.evidence)
-            .advise("load it again; it will go again unless the disk is freed or those thresholds change")
-            .mend(mend.unwrap_or_default())
+            .advise("`loadproof load` pins it; any other load loses it again, unless the disk is freed")
+            .fix(self.supply(&self.container.image))
     }
 
     fn near_name(&self, store: &Store) -> Option<Diagnosis> {
-        let image = &self.container.image;
-        let expected = self.facts.expected_id(image);
-        let near = near_names(image, expected, store);
-        let has_the_content = |store: &Store, name: &str| {
-            let id = store.resolve(name).or_else(|| store.resolve(&lookup_name(name))).map(|stored| stored.id.as_str());
-            store.names.contains(name) && (expected.is_none() || id == expected)
-        };
-        let stored = near.iter().find(|name| has_the_content(store, name)).or(near.first())?;
-        let mend = if has_the_content(store, stored) {
-            let needs_it = |node: &&str| {
-                self.facts
-                    .store(node)
-                    .is_some_and(|store| has_the_content(store, stored) && store.resolve(&lookup_name(image)).is_none())
-            };
-            let nodes: Vec<&str> = self.facts.nodes().into_iter().filter(needs_it).collect();
-            self.mender.rename(&nodes, stored, image)
-        } else {
-            self.load()
-        };
+        let (survey, image) = (&self.facts.survey, &self.container.image);
+        let with_the_content = survey.stored_as(self.node, image);
+        let stored =
+            with_the_content.clone().or(near_names(image, survey.expected_id(image), store).into_iter().next())?;
+        let mut nodes = self.nodes.lacking(image);
+        nodes.retain(|node| with_the_content.is_some() && survey.stored_as(node, image).is_some());
         let message = format!("{} has {stored}, but looks for {}", self.node, lookup_name(image));
+        let is_podmans = stored.starts_with("localhost/");
         Some(
             self.told(self.cause(Cause::NearName, message))
-                .because(
-                    stored
-                        .starts_with("localhost/")
-                        .then_some("podman puts `localhost/` before a name with no registry"),
-                )
-                .advise("to keep it mended, build the image under the whole name that the node looks for")
-                .mend(self.then_restart(mend)),
+                .because(is_podmans.then_some("podman puts `localhost/` before a name with no registry"))
+                .advise("for a lasting fix, build the image under the whole name that the node looks for")
+                .fix(self.nodes.add_name(image, &nodes).or(|| self.nodes.load(image))),
         )
     }
 
-    fn on_other_nodes(&self) -> Option<Diagnosis> {
-        let image = &self.container.image;
-        let name = lookup_name(image);
-        let holders: Vec<&str> = self
-            .facts
-            .nodes()
-            .into_iter()
-            .filter(|node| self.facts.store(node).is_some_and(|store| store.names.contains(&name)))
-            .collect();
-        let copy = self.mender.copy(self.mender.cluster?, holders.first()?, image);
-        let message = format!("{image} is on {}, but not on the pod's node, {}", holders.join(", "), self.node);
-        Some(self.told(self.cause(Cause::OtherNodesOnly, message)).mend(self.load_or(copy)))
-    }
-
-    fn in_other_cluster(&self) -> Option<Diagnosis> {
-        let image = &self.container.image;
-        let name = lookup_name(image);
-        let (other, node, _) = self.facts.elsewhere.iter().find(|(.., names)| names.contains(&name))?;
-        let message = format!("{image} is not in this cluster, but in the {other}");
-        Some(
-            self.told(self.cause(Cause::OtherCluster, message))
-                .mend(self.load_or(self.mender.copy(other, node, image))),
-        )
-    }
-
-    pub(super) fn never_loaded(&self, reference: &Reference) -> Diagnosis {
+    /// On another node, in another of containerd's namespaces, or in another cluster.
+    fn elsewhere(&self) -> Option<Diagnosis> {
         let (image, node) = (&self.container.image, self.node);
-        let place = if self.mender.cluster.is_some() {
+        let sources = self.facts.survey.sources(image);
+        let is_on_this_node = sources.iter().find(|source| source.cluster.is_none() && source.node == node);
+        let source = is_on_this_node.or(sources.first())?;
+        let found = match (&source.cluster, &source.copy.other_namespace) {
+            (Some(other), _) => {
+                self.cause(Cause::OtherCluster, format!("{image} is not in this cluster, but in the {other}"))
+            }
+            (None, Some(namespace)) => {
+                let message = format!(
+                    "{} has {image} in containerd's namespace `{namespace}`, where no kubelet looks",
+                    source.node
+                );
+                self.cause(Cause::WrongNamespace, message).advise("an import with `ctr` needs `-n k8s.io`")
+            }
+            (None, None) => {
+                let lacking = self.nodes.lacking(image);
+                let holders = Vec::from_iter(self.nodes.all().into_iter().filter(|node| !lacking.contains(node)));
+                let message = format!("{image} is on {}, but not on the pod's node, {node}", holders.join(", "));
+                self.cause(Cause::OtherNodesOnly, message)
+            }
+        };
+        Some(match self.supply(image) {
+            fix if fix.is_empty() => self.told(found).advise("build or pull it on the host, and load it").fix(fix),
+            fix => self.told(found).fix(fix),
+        })
+    }
+
+    pub(super) fn never_loaded(&self) -> Diagnosis {
+        let (image, node) = (&self.container.image, self.node);
+        let place = if self.nodes.cluster.is_some() {
             "on no node of the cluster".to_owned()
         } else {
             format!("not on {node}")
         };
         let found = self.told(self.cause(Cause::NeverLoaded, format!("{image} is {place}")));
-        match self.load() {
-            _ if reference.digest.is_some() => {
-                found.advise("a load does not keep a digest as a name: load it under a tag, and name it by that")
-            }
-            load if !load.is_empty() => found.mend(self.then_restart(load)),
-            _ => {
-                let load = self.mender.load(self.facts.runtime.unwrap_or(RuntimeKind::Docker), image, image);
-                let how =
-                    self.mender.desktop.and(load.first()).map(|line| format!(" with `{line}`")).unwrap_or_default();
-                let advice = format!(
-                    "it was not found on the host either: check the name, or build or pull it, and load it{how}"
-                );
-                self.or_the_nearest(found.advise(advice), reference)
-            }
+        match self.supply(image) {
+            fix if self.facts.survey.is_served(image) => found
+                .because(["its registry has an image of that name, and the policy Never forbids a pull"])
+                .advise("if that is the image that you mean, set `imagePullPolicy: IfNotPresent` in the manifest too")
+                .fix(fix),
+            fix if !fix.is_empty() => found.fix(fix),
+            _ => self.or_the_nearest(
+                found.advise("the host lacks it too: check the name, or build or pull it, and load it"),
+            ),
         }
     }
-
-    fn load_or(&self, copy: Vec<String>) -> Vec<String> {
-        self.then_restart(Some(self.load()).filter(|load| !load.is_empty()).unwrap_or(copy))
-    }
-}
-
-/// The node's names in the same repository.
-pub(super) fn siblings(reference: &Reference, store: &Store) -> Vec<Reference> {
-    let names = store.names.iter().filter_map(|name| name.parse::<Reference>().ok());
-    names.filter(|name| name.repository() == reference.repository()).collect()
 }

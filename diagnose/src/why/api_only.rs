@@ -17,21 +17,21 @@ impl Placed<'_> {
         let is_listed = object.map(|object| object.status.find(&reference.lookup_name()).is_some());
         let is_always = self.container.pull_policy == "Always" && matches!(stuck, ContainerFate::PullFailed(_));
         let is_absent = is_listed != Some(true) && !matches!(stuck, ContainerFate::Unrunnable(_));
-        let is_loadable = is_absent && self.mender.desktop.is_some();
+        let is_loadable = is_absent && self.nodes.desktop.is_some();
 
         let mut causes = match is_listed {
             Some(true) if is_always => self.with_the_pull(reference, Some(self.pull_always(reference))),
-            _ if is_loadable && !self.load().is_empty() => {
-                self.with_the_pull(reference, Some(self.never_loaded(reference)))
+            _ if is_loadable && !self.nodes.load(image).is_empty() => {
+                self.with_the_pull(reference, Some(self.never_loaded()))
             }
             _ => self.with_the_pull(reference, None),
         };
         if causes.is_empty() && is_loadable {
-            causes.push(self.never_loaded(reference));
+            causes.push(self.never_loaded());
         }
         // The node may have it, for all that we could read.
-        let may_be_ignored = is_listed.is_none() && causes.iter().all(|found| found.mend.is_empty());
-        if is_always && (may_be_ignored || self.is_mended_by_a_load(&causes)) {
+        let may_be_ignored = is_listed.is_none() && causes.iter().all(|found| found.fix.is_empty());
+        if is_always && (may_be_ignored || self.is_supplied_in_vain(&causes)) {
             self.add_pull_always(reference, &mut causes);
         }
         if causes.is_empty() {

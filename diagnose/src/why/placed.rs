@@ -1,21 +1,24 @@
 //! One container on its node, and the parts that every diagnosis of it is made from.
 
-use loadproof_cluster::command::Command;
 use loadproof_model::{reference::Reference, text, witness::ContainerFate};
 
 use super::{
-    container::Container,
     facts::Facts,
-    mend::Mender,
     report::{Cause, Diagnosis},
+};
+use crate::{
+    fix::{Action, Fix, nodes::Nodes, pods::Pods},
+    workload::{Container, Subject},
 };
 
 pub(super) struct Placed<'a> {
-    pub mender: &'a Mender<'a>,
     pub facts: &'a Facts,
+    pub subject: &'a Subject,
     pub container: &'a Container,
     /// Empty for a pod that is on no node.
     pub node: &'a str,
+    pub nodes: Nodes<'a>,
+    pub pods: Pods<'a>,
 }
 
 impl Placed<'_> {
@@ -24,43 +27,28 @@ impl Placed<'_> {
         self.facts.survey.evidence.first().map(|evidence| evidence.platform.as_str()).or_else(by_api)
     }
 
-    /// Whether one of these causes is that the node lacks an image which it can be given.
-    pub(super) fn is_mended_by_a_load(&self, causes: &[Diagnosis]) -> bool {
-        let is_local = |cause| {
-            use Cause::*;
-            matches!(
-                cause,
-                NeverLoaded
-                    | OtherNodesOnly
-                    | OtherCluster
-                    | NearName
-                    | Stale
-                    | Merged
-                    | Collected
-                    | MissingContent
-                    | DigestNotKept
-            )
-        };
-        let sets_the_policy = |line: &String| line.contains("imagePullPolicy");
-        causes
-            .iter()
-            .any(|found| is_local(found.cause) && !found.mend.is_empty() && !found.mend.iter().any(sets_the_policy))
+    /// Whether a fix among these gives the node an image that the pod would go on to ignore.
+    pub(super) fn is_supplied_in_vain(&self, causes: &[Diagnosis]) -> bool {
+        causes.iter().any(|found| found.fix.supplies_an_image() && !found.fix.does(Action::StopPulling))
     }
 
     /// No load helps a pod that pulls anyway, and the new policy replaces the pod too.
     pub(super) fn add_pull_always(&self, reference: &Reference, causes: &mut Vec<Diagnosis>) {
-        causes.iter_mut().for_each(|cause| cause.mend.retain(|line| *line != self.mender.restart()));
+        causes.iter_mut().for_each(|cause| cause.fix.keep_the_pod());
         causes.push(self.pull_always(reference));
     }
 
-    /// After a mend that loads a new image: has a new pod start from it.
-    pub(super) fn then_use_it(&self, mut mend: Vec<String>) -> Vec<String> {
+    /// After a fix that gives the node a new image: has the container start from it.
+    pub(super) fn then_use_it(&self, fix: Fix) -> Fix {
         match self.container.pull_policy.as_str() {
-            _ if mend.is_empty() => {}
-            "Always" => mend.extend(self.mender.set(self.container, [("imagePullPolicy", "IfNotPresent")])),
-            _ => mend.push(self.mender.restart()),
+            "Always" => fix.then(self.pods.use_loaded(None)),
+            _ => self.then_restart(fix),
         }
-        mend
+    }
+
+    /// The kubelet finds an image that has come by itself, but does not replace a container that it has made.
+    pub(super) fn then_restart(&self, fix: Fix) -> Fix {
+        if self.container.has_started { fix.then(self.pods.restart()) } else { fix }
     }
 
     pub(super) fn pull_always(&self, reference: &Reference) -> Diagnosis {
@@ -71,29 +59,12 @@ impl Placed<'_> {
         self.told(self.cause(Cause::PullAlways, message))
             .because(reference.defaults_to_always().then_some("Always is the default for `latest` and for no tag"))
             .advise("set `imagePullPolicy: IfNotPresent` in the manifest too")
-            .mend(self.mender.set(self.container, [("imagePullPolicy", "IfNotPresent")]))
+            .fix(self.pods.use_loaded(None))
     }
 
-    /// Loads the host's image, if it has one and a load keeps its name.
-    pub(super) fn load(&self) -> Vec<String> {
-        let image = &self.container.image;
-        let on_host = self.facts.on_host(image).filter(|_| !image.contains('@'));
-        on_host.map(|on_host| self.mender.load(on_host.host.kind, &on_host.name.to_string(), image)).unwrap_or_default()
-    }
-
-    /// The kubelet soon looks for an image again by itself, but waits up to five minutes after a failed pull.
-    pub(super) fn then_restart(&self, mut mend: Vec<String>) -> Vec<String> {
-        let is_backing_off = matches!(self.container.stuck, Some(ContainerFate::PullFailed(_)));
-        mend.extend((!mend.is_empty() && is_backing_off).then(|| self.mender.restart()));
-        mend
-    }
-
-    /// After a mend that changes the content, of which a container may already have been made.
-    pub(super) fn then_replace_the_pod(&self, mend: Vec<String>) -> Vec<String> {
-        if mend.is_empty() || !self.container.has_started {
-            return self.then_restart(mend);
-        }
-        [mend, vec![self.mender.restart()]].concat()
+    /// Gets an image to every node that lacks it, from wherever it is.
+    pub(super) fn supply(&self, name: &str) -> Fix {
+        self.nodes.supply(name, &self.nodes.lacking(name))
     }
 
     /// Adds what the kubelet said.
@@ -107,30 +78,19 @@ impl Placed<'_> {
         })
     }
 
-    fn our_load(&self, cause: Cause) -> Option<String> {
-        let (image, cluster) = (&self.container.image, self.mender.cluster?);
-        let is_mended = matches!(
-            cause,
-            Cause::NeverLoaded | Cause::Merged | Cause::Stale | Cause::MissingContent | Cause::Collected
-        );
-        let load = Command::of(["loadproof", "load", "--restart", "--cluster", &cluster.name, image]);
-        (is_mended && cluster.has_containerd() && self.facts.on_host(image).is_some()).then(|| load.to_string())
-    }
-
     pub(super) fn cause(&self, cause: Cause, message: impl Into<String>) -> Diagnosis {
         Diagnosis {
-            load: self.our_load(cause),
             cause,
-            pods: vec![self.mender.subject.label.clone()],
+            pods: vec![self.subject.label.clone()],
             container: self.container.name.clone(),
             image: self.container.image.clone(),
             node: self.node.to_owned(),
             containers: vec![self.container.name.clone()],
-            nodes: self.mender.subject.node.iter().cloned().collect(),
+            nodes: self.subject.node.iter().cloned().collect(),
             message: message.into(),
             evidence: Vec::new(),
             advice: None,
-            mend: Vec::new(),
+            fix: Fix::default(),
         }
     }
 }

@@ -1,13 +1,15 @@
-//! The cause of a failed pull, and its mend.
+//! The cause of a failed pull, and its fix.
 
-use loadproof_cluster::provider;
 use loadproof_model::reference::Reference;
 
 use super::{
-    desktop::Desktop,
     placed::Placed,
     pull_error::PullError,
     report::{Cause, Diagnosis},
+};
+use crate::{
+    fix::desktop::Desktop,
+    survey::{Kinship, Near},
 };
 
 impl Placed<'_> {
@@ -19,6 +21,7 @@ impl Placed<'_> {
             (one, other) => return one.or(other).into_iter().collect(),
         };
         match pull.cause {
+            Cause::NoSuchTag if needless.cause == Cause::NeverLoaded && self.is_on_no_host() => vec![pull],
             // Nobody meant a registry to have it.
             Cause::NoSuchTag | Cause::NeverLoaded => vec![needless],
             Cause::Proxy if needless.cause == Cause::PullAlways => vec![needless],
@@ -28,19 +31,23 @@ impl Placed<'_> {
             | Cause::WrongPullSecret
             | Cause::PlainHttp
             | Cause::UntrustedCertificate
-                if needless.cause == Cause::NeverLoaded =>
+                if needless.cause == Cause::NeverLoaded && (!pull.fix.is_empty() || pull.cause == Cause::DiskFull) =>
             {
                 vec![pull]
             }
             _ => {
-                if !needless.mend.is_empty() {
+                if !needless.fix.is_empty() {
                     // Advice on setting a variable means nothing without the line that reads it.
-                    let needs_its_mend = pull.mend.drain(..).any(|line| line.contains("\"${"));
-                    pull.advice.take_if(|_| needs_its_mend);
+                    let needs_its_fix = std::mem::take(&mut pull.fix).needs_a_variable();
+                    pull.advice.take_if(|_| needs_its_fix);
                 }
                 vec![needless, pull]
             }
         }
+    }
+
+    fn is_on_no_host(&self) -> bool {
+        self.facts.survey.host_image(&self.container.image).is_none()
     }
 
     fn failed_pull(&self, reference: &Reference) -> Option<Diagnosis> {
@@ -65,25 +72,25 @@ impl Placed<'_> {
             ),
             PullError::Localhost => self.through_the_host(
                 found(Cause::LocalhostRegistry, format!("to {node}, {registry} is the node itself, not your machine")),
-                "to keep it mended, put the registry on the cluster's network and make it the nodes' mirror of that name",
+                "for a lasting fix, put the registry on the cluster's network and make it the nodes' mirror of that name",
             ),
             PullError::PlainHttp => {
                 let found = found(Cause::PlainHttp, format!("{registry} speaks plain HTTP, and {node} insists on HTTPS"));
-                match self.registry_settings() {
-                    Some(folder) => found
+                match self.takes_settings_for(registry) {
+                    true => found
                         .advise("on a network that you trust, allow it; a new cluster needs the same setting")
-                        .mend(self.then_restart(self.mender.allow_http(folder, registry))),
-                    None => self.through_the_host(found, &self.desktop_advice(|one| one.to_allow_http(registry))),
+                        .fix(self.nodes.allow_http(registry).then(self.pods.pull_again())),
+                    false => self.through_the_host(found, &self.desktop_advice(|one| one.to_allow_http(registry))),
                 }
             }
             PullError::UnknownAuthority => {
                 let message = format!("{node} does not trust the authority that signed the certificate of {registry}");
                 let found = found(Cause::UntrustedCertificate, message);
-                match self.registry_settings() {
-                    Some(folder) => found
+                match self.takes_settings_for(registry) {
+                    true => found
                         .advise("set REGISTRY_CA to the file with that authority's certificate")
-                        .mend(self.then_restart(self.mender.trust(folder, registry))),
-                    None => self.through_the_host(found, &self.desktop_advice(Desktop::to_trust)),
+                        .fix(self.nodes.trust(registry).then(self.pods.pull_again())),
+                    false => self.through_the_host(found, &self.desktop_advice(Desktop::to_trust)),
                 }
             }
             PullError::BadCertificate => {
@@ -102,69 +109,52 @@ impl Placed<'_> {
         let (image, registry) = (&self.container.image, &reference.registry);
         let is_local_name =
             registry == "localhost" || self.container.pull_error().is_some_and(|said| said.contains("denied"));
-        match self.nearest(reference) {
-            None if is_local_name => self.never_loaded(reference),
-            _ => {
-                let found = self.told(self.cause(Cause::NoSuchTag, format!("{registry} has no {image}")));
-                self.or_the_nearest(found.advise("check the name, or push or load an image under it"), reference)
-            }
+        if is_local_name && self.facts.survey.nearest(image).is_none() {
+            return self.never_loaded();
         }
+        let found = self.told(self.cause(Cause::NoSuchTag, format!("{registry} has no {image}")));
+        self.or_the_nearest(found.advise("check the name, or push or load an image under it"))
     }
 
-    /// Offers another tag in place of one that nobody has.
-    pub(super) fn or_the_nearest(&self, found: Diagnosis, reference: &Reference) -> Diagnosis {
-        let Some((name, holder)) = self.nearest(reference) else { return found };
-        let is_here = self.facts.names_on(self.node).contains(&name);
-        let fetch = match (self.facts.on_host(&name), self.mender.cluster) {
-            _ if is_here => Vec::new(),
-            (Some(on_host), _) => self.mender.load(on_host.host.kind, &on_host.name.to_string(), &name),
-            (None, Some(cluster)) => self.mender.copy(cluster, &holder, &name),
-            (None, None) => Vec::new(),
+    /// Names what may have been meant. It is offered only where the tag that was asked for is known not to exist.
+    pub(super) fn or_the_nearest(&self, found: Diagnosis) -> Diagnosis {
+        let Some(Near { name, holder, kinship }) = self.facts.survey.nearest(&self.container.image) else {
+            return found;
         };
         let found = found.because([format!("the nearest is {name}, which {holder} has")]);
-        let policy = (self.container.pull_policy == "Always").then_some(("imagePullPolicy", "IfNotPresent"));
-        let set = self.mender.set(self.container, [("image", name.as_str())].into_iter().chain(policy));
-        if set.is_empty() || (!is_here && fetch.is_empty()) {
-            return found;
-        }
-        found.advise("if you meant that one, use it, in the manifest too").mend(fetch).mend(set)
-    }
-
-    /// The most similar other tag of the repository, and who has it.
-    fn nearest(&self, reference: &Reference) -> Option<(String, String)> {
-        let wanted = reference.lookup_name();
-        let on_nodes = self.facts.nodes().into_iter().chain([self.node]).flat_map(|node| {
-            self.facts.names_on(node).into_iter().filter_map(move |name| Some((name.parse::<Reference>().ok()?, node)))
-        });
-        let on_host =
-            self.facts.listings.iter().flat_map(|listing| listing.iter()).map(|image| (image.name.clone(), "the host"));
-        let is_sibling = |name: &Reference| {
-            let is_podmans = name.registry == "localhost" && reference.path.trim_start_matches("library/") == name.path;
-            (name.repository() == reference.repository() || is_podmans) && name.digest.is_none()
+        let is_a_slip =
+            kinship == Kinship::BuiltHere || (found.cause == Cause::NoSuchTag && kinship != Kinship::SimilarRepository);
+        let set = self.pods.use_loaded(Some(&name));
+        let fix = match self.facts.is_on(self.node, &name) {
+            _ if !is_a_slip || set.is_empty() => return found,
+            true => set,
+            false => self.supply(&name).then(set),
         };
-        let tags = on_host.chain(on_nodes).filter(|(name, _)| is_sibling(name) && name.lookup_name() != wanted);
-        let tag = |name: &Reference| name.tag.clone().unwrap_or("latest".to_owned());
-        let likeness = |name: &Reference| strsim::jaro_winkler(&tag(name), &tag(reference));
-        let (name, holder) = tags.max_by(|(a, _), (b, _)| likeness(a).total_cmp(&likeness(b)))?;
-        reference.digest.is_none().then(|| (name.lookup_name(), holder.to_owned()))
+        if fix.is_empty() { found } else { found.advise("if you meant that one, use it, in the manifest too").fix(fix) }
     }
 
     /// Has the host pull what the node cannot.
     fn through_the_host(&self, found: Diagnosis, advice: &str) -> Diagnosis {
-        let image = &self.container.image;
-        let lines = self.facts.runtime.filter(|_| !image.contains('@')).map(|runtime| self.mender.pull(runtime, image));
-        found.advise(advice).mend(self.then_use_it(lines.unwrap_or_default()))
+        let (survey, image) = (&self.facts.survey, &self.container.image);
+        let fix = self.then_use_it(self.nodes.pull_on_the_host(image));
+        let nearest = survey
+            .nearest(image)
+            .filter(|near| near.kinship != Kinship::BuiltHere && survey.host_image(image).is_none());
+        found
+            .because(nearest.map(|near| format!("the nearest is {}, which {} has", near.name, near.holder)))
+            .advise(advice)
+            .fix(fix)
     }
 
-    /// The folder of the nodes' settings for registries, if they read it. containerd 1 does so only when told to.
-    fn registry_settings(&self) -> Option<&'static str> {
-        let is_old = self.facts.objects.get(self.node)?.as_ref().ok()?.runtime.starts_with("containerd://1.");
-        self.mender.cluster.filter(|_| !is_old).map(|cluster| provider::of(cluster.provider).facts().registry_settings)
+    /// Whether the nodes have no settings for a registry, and would read new ones. containerd 1 does only when told to.
+    fn takes_settings_for(&self, registry: &str) -> bool {
+        let object = self.facts.objects.get(self.node).and_then(|object| object.as_ref().ok());
+        object.is_some_and(|object| !object.runtime.starts_with("containerd://1."))
+            && self.facts.registries_without_settings.contains(registry)
     }
 
     fn desktop_advice(&self, own: impl Fn(&Desktop) -> String) -> String {
-        self.mender
-            .desktop
-            .map_or("to keep it mended, tell the nodes' container runtime of this registry".to_owned(), own)
+        let general = "for a lasting fix, tell the nodes' container runtime of this registry".to_owned();
+        self.nodes.desktop.map_or(general, |(desktop, _)| own(desktop))
     }
 }

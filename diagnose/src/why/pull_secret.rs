@@ -49,7 +49,7 @@ fn registries(secret: &Secret) -> Option<Vec<String>> {
 
 impl Placed<'_> {
     pub(super) fn denied(&self, reference: &Reference) -> Diagnosis {
-        let (subject, registry) = (self.mender.subject, &reference.registry);
+        let (subject, registry) = (self.subject, &reference.registry);
         let namespace = &subject.namespace;
         let secret = |name: &String| self.facts.secrets.get(&(namespace.clone(), name.clone()));
         let evidence = subject.pull_secrets.iter().filter_map(|name| {
@@ -71,6 +71,6 @@ impl Placed<'_> {
             .because(evidence)
             .because(["a registry may answer the same for a repository that does not exist, so check the name too"])
             .advise("set REGISTRY_USER and REGISTRY_PASSWORD to a login that may pull it")
-            .mend(self.mender.log_in(registry, absent.map(String::as_str)))
+            .fix(self.pods.log_in(registry, absent.map(String::as_str)))
     }
 }

@@ -4,6 +4,8 @@ use loadproof_model::exit::Exit;
 use serde::Serialize;
 use strum::Display;
 
+use crate::fix::Fix;
+
 /// Why a pod does not get its image. Scripts depend on these names: add, never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "kebab-case")]
@@ -50,6 +52,15 @@ pub enum Cause {
     ProgramMissing,
     NotExecutable,
     InterpreterMissing,
+    UnreadableScript,
+    UserNotNumeric,
+    UserIsRoot,
+    UserMissing,
+    WrongNamespace,
+    /// The node has it, and its kubelet once pulled that ID another way.
+    PullRequired,
+    TemplateDiffers,
+    NewBuildCrashes,
 }
 
 /// One cause, with every pod that has it. `container`, `node` and the words are those of the first.
@@ -67,10 +78,8 @@ pub struct Diagnosis {
     pub evidence: Vec<String>,
     /// What to do, where no command can be given or one is not enough.
     pub advice: Option<String>,
-    /// Shell lines, to be run in order.
-    pub mend: Vec<String>,
-    /// The `loadproof load` that can take the place of the load in the mend.
-    pub load: Option<String>,
+    #[serde(flatten)]
+    pub fix: Fix,
 }
 
 /// All that `why` has to say.
@@ -96,9 +105,8 @@ impl Diagnosis {
         Self { advice: Some(advice.into()), ..self }
     }
 
-    pub(super) fn mend(mut self, lines: impl IntoIterator<Item = String>) -> Self {
-        self.mend.extend(lines);
-        self
+    pub(super) fn fix(self, fix: Fix) -> Self {
+        Self { fix, ..self }
     }
 
     /// What it says, whichever node it is on.
@@ -114,14 +122,7 @@ impl Diagnosis {
             let new: Vec<String> = new.into_iter().filter(|name| !known.contains(name)).collect();
             known.extend(new);
         }
-        // A new line must still come before those that followed it, as a removal does before the load.
-        let mut place = self.mend.len();
-        for line in other.mend.into_iter().rev() {
-            match self.mend.iter().position(|known| *known == line) {
-                Some(known) => place = place.min(known),
-                None => self.mend.insert(place, line),
-            }
-        }
+        self.fix.absorb(other.fix);
     }
 }
 
@@ -140,7 +141,12 @@ impl Report {
                 None => merged.push(next),
             }
         }
-        self.causes = merged;
+        // One new pod serves all of its containers.
+        for found in merged.into_iter().rev() {
+            let mut fix = found.fix.clone();
+            self.causes.iter().for_each(|later| fix.leave_replacing_to(&later.fix));
+            self.causes.insert(0, found.fix(fix));
+        }
         for lines in [&mut self.warnings, &mut self.doubts] {
             lines.sort();
             lines.dedup();

@@ -1,4 +1,4 @@
-//! The cause of a container that does not start from an image that its node has, and its mend.
+//! The cause of a container that does not start from an image that its node has, and its fix.
 
 use std::path::Path;
 
@@ -7,8 +7,8 @@ use loadproof_model::text;
 use super::{
     placed::Placed,
     report::{Cause, Diagnosis},
-    start_error::StartError,
 };
+use crate::{fix::Fix, workload::StartError};
 
 /// How the kubelet and the scheduler say that a node's disk is too full for a pod.
 const PRESSURE: [&str; 3] = ["DiskPressure", "disk-pressure", "low on resource: ephemeral-storage"];
@@ -59,30 +59,59 @@ impl Placed<'_> {
                 found(Cause::WrongPlatform, format!("the program of {image} is not for the node's processor")),
                 "build the program for the node's processor; a script needs a `#!` line",
             ),
+            StartError::Unreadable(script) => self.of_the_program(
+                found(Cause::UnreadableScript, format!("the user of {image} may not read its script `{script}`")),
+                script,
+                "make it readable for that user, as with `COPY --chmod=755`",
+            ),
+            StartError::UserIsAName(user) => self.rebuilt(
+                found(
+                    Cause::UserNotNumeric,
+                    format!("{image} names its user `{user}`, and `runAsNonRoot` needs a number"),
+                ),
+                "give the pod that user's number as `runAsUser`, or the image a numeric USER",
+            ),
+            StartError::UserIsRoot => self.rebuilt(
+                found(Cause::UserIsRoot, format!("{image} runs as root, which the pod's `runAsNonRoot` forbids")),
+                "give the pod a `runAsUser` that the program can work as, or the image a numeric USER",
+            ),
+            StartError::NoSuchUser => self.rebuilt(
+                found(
+                    Cause::UserMissing,
+                    format!("the USER of {image} is a name that its /etc/passwd or /etc/group lacks"),
+                ),
+                "give the pod a `runAsUser`, or the image that user or a numeric USER",
+            ),
         };
-        diagnosis.evidence.insert(0, text::without_secrets(said));
+        // A crash's last lines are shown anyway.
+        if self.container.crash.is_none() {
+            diagnosis.evidence.insert(0, text::without_secrets(said));
+        }
         Some(diagnosis)
     }
 
     /// A pod that was evicted, turned away or left unscheduled for want of disk space.
     pub(super) fn disk_pressure(&self) -> Option<Diagnosis> {
-        let state = &self.mender.subject.state;
+        let state = &self.subject.state;
         let is_full = PRESSURE.iter().chain(&["no space left on device"]).any(|words| state.contains(words));
         is_full.then(|| self.disk_full().because([state]))
     }
 
     pub(super) fn disk_full(&self) -> Diagnosis {
         let node = if self.node.is_empty() { "a node" } else { self.node };
-        let prune = self.mender.prune();
-        let restart = (!prune.is_empty() && !self.node.is_empty()).then(|| self.mender.restart());
-        let hosts = self.mender.cluster.map(|cluster| {
+        let next = match self.container.pull_error() {
+            Some(_) => self.pods.pull_again(),
+            // Anything else is started again by the kubelet, or made again by its owner.
+            None if self.subject.owner.is_bare() && self.subject.state.starts_with("Failed") => self.pods.restart(),
+            None => Fix::default(),
+        };
+        let hosts = self.nodes.cluster.map(|cluster| {
             format!("a node's disk is the host's, or its virtual machine's: see `{} system df`", cluster.runtime.kind)
         });
         self.cause(Cause::DiskFull, format!("the disk of {node} is full"))
             .because(hosts)
-            .advise("free some space; removing a node's unused images also removes those that you loaded for later")
-            .mend(prune)
-            .mend(restart)
+            .advise("free some space, on the host or by removing images from the node")
+            .fix(self.nodes.free_the_disk(self.subject.node.as_deref()).then(next))
     }
 
     pub(super) fn unpack_failed(&self) -> Diagnosis {
@@ -96,15 +125,15 @@ impl Placed<'_> {
         self.rebuilt(self.cause(Cause::UnpackFailed, message), advice)
     }
 
-    /// A new build mends nothing when the pod itself names or hides the program.
+    /// A new build is no help when the pod itself names or hides the program.
     fn of_the_program(&self, found: Diagnosis, program: &str, advice: &str) -> Diagnosis {
-        match self.container.mounts.iter().find(|mount| Path::new(program).starts_with(mount)) {
+        match self.container.mounts().find(|mount| Path::new(program).starts_with(mount)) {
             Some(mount) => {
                 Diagnosis { message: format!("`{program}` cannot be run from the volume at {mount}"), ..found }
                     .because(["a volume hides what the image has at its path"])
                     .advise("mount the volume elsewhere, or put an executable file into it")
             }
-            None if self.container.program.as_deref() == Some(program) => found
+            None if self.container.program() == Some(program) => found
                 .because(
                     program.contains(' ').then_some("`command` is a list, and its first item is the program alone"),
                 )
@@ -113,17 +142,8 @@ impl Placed<'_> {
         }
     }
 
-    /// The mend of a fault in the image itself, which only its author can correct.
+    /// The fix of a fault in the image itself, which only its author can correct.
     pub(super) fn rebuilt(&self, found: Diagnosis, advice: &str) -> Diagnosis {
-        let image = &self.container.image;
-        let runtime = self.facts.on_host(image).map(|on_host| on_host.host.kind).or(self.facts.runtime);
-        let build =
-            runtime.filter(|_| !image.contains('@')).map(|runtime| self.mender.build(runtime, self.platform(), image));
-        match build.unwrap_or_default() {
-            build if build.is_empty() => found.advise(advice),
-            build => found
-                .advise(format!("{advice}; then set BUILD_CONTEXT to the folder of its Dockerfile"))
-                .mend(self.then_use_it(build)),
-        }
+        found.advise(advice).fix(self.then_use_it(self.nodes.build(&self.container.image, self.platform())))
     }
 }

@@ -1,6 +1,7 @@
 //! What the witnesses see, as plain data.
 
 pub mod execs;
+pub mod pulls;
 pub mod status;
 pub mod store;
 

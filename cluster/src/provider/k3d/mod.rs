@@ -13,7 +13,6 @@ use super::{
     Blueprint, BugForm, Capability, Draft, Facts, HelperWithSocket, Log, Provider, Recipe, Topic, program, words,
 };
 use crate::{
-    cluster::Cluster,
     command::{Command, Environment},
     loader::{Loader, Request, Unsupported},
     patience,
@@ -98,16 +97,6 @@ impl Provider for K3d {
 
     fn delete(&self, cluster: &str) -> Vec<String> {
         words(["cluster", "delete", cluster])
-    }
-
-    fn line_to_load(&self, cluster: &Cluster, from: RuntimeKind, name: &str) -> Option<String> {
-        let import = Command::of(["k3d", "image", "import", name, "--cluster", &cluster.name]);
-        ([from, cluster.runtime.kind] == [RuntimeKind::Docker; 2]).then(|| import.to_string())
-    }
-
-    fn lines_to_load_output(&self, cluster: &Cluster, writer: &Command) -> Vec<String> {
-        // k3d reaches podman only through a socket that may not be there, and exits 1 after reading a pipe.
-        super::lines_to_import_on_each_node(cluster, writer)
     }
 
     fn script_preamble(&self, runtime: RuntimeKind) -> Option<String> {

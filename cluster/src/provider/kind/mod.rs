@@ -11,8 +11,7 @@ use loadproof_model::{Result, cell::RuntimeKind};
 
 use super::{Blueprint, BugForm, Capability, Facts, KUBECONFIG, Log, Provider, Recipe, Topic, words};
 use crate::{
-    cluster::Cluster,
-    command::{Command, quote},
+    command::Command,
     loader::{Input, Loader, Request, Unsupported, Way},
     patience::Patience,
     plan::CellPlan,
@@ -102,21 +101,6 @@ impl Provider for Kind {
         words(["delete", "cluster", "--name", cluster])
     }
 
-    fn line_to_load(&self, cluster: &Cluster, from: RuntimeKind, name: &str) -> Option<String> {
-        // It needs a program named `docker`, whatever the cluster runs on.
-        (from == RuntimeKind::Docker && cluster.has_containerd())
-            .then(|| load_line(cluster, "docker-image", &quote(name)))
-    }
-
-    fn lines_to_load_output(&self, cluster: &Cluster, writer: &Command) -> Vec<String> {
-        if !cluster.has_containerd() {
-            return super::lines_to_import_on_each_node(cluster, writer);
-        }
-        // kind opens the archive once for each node, so a pipe would serve only one.
-        let load = load_line(cluster, "image-archive", r#""$tar""#);
-        vec![format!(r#"tar=$(mktemp) && {writer} >"$tar" && {load} && rm "$tar""#)]
-    }
-
     fn script_preamble(&self, runtime: RuntimeKind) -> Option<String> {
         Some(format!("export KIND_EXPERIMENTAL_PROVIDER={runtime}"))
     }
@@ -152,9 +136,4 @@ fn create(plan: &CellPlan, name: &str, node_image: &str) -> Command {
         ])
         // Otherwise all clusters share the network `kind`, which is never removed.
         .env(&format!("KIND_EXPERIMENTAL_{}_NETWORK", plan.runtime.kind.to_string().to_uppercase()), name)
-}
-
-fn load_line(cluster: &Cluster, how: &str, quoted: &str) -> String {
-    let provider = if cluster.runtime.kind == RuntimeKind::Podman { "KIND_EXPERIMENTAL_PROVIDER=podman " } else { "" };
-    format!("{provider}kind load {how} {quoted} --name {}", quote(&cluster.name))
 }

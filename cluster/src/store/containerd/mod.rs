@@ -1,5 +1,6 @@
 //! containerd, through its client `ctr`.
 
+mod copies;
 mod intake;
 mod layers;
 mod read;
@@ -14,8 +15,11 @@ use loadproof_model::{
 };
 use semver::Version;
 
-use super::{Folders, NodeStore, Route, intake::Intake};
+use super::{Folders, NodeStore, Route, StoredCopy, intake::Intake};
 use crate::{command::Command, node::Node};
+
+/// That of the kubelet's images.
+const NAMESPACE: &str = "k8s.io";
 
 const PIN_LABEL: &str = "io.cri-containerd.pinned";
 
@@ -62,8 +66,12 @@ impl NodeStore for Containerd {
         images(["import", "--all-platforms", "--no-unpack", "-"])
     }
 
-    fn export(&self, name: &str) -> Command {
-        images(["export", "-", name])
+    async fn copies(&self, node: &Node, names: &[String]) -> Result<Vec<StoredCopy>> {
+        Ok(copies::of(node, names).await?)
+    }
+
+    fn ask_the_registry(&self, settings: &str, name: &str) -> Command {
+        ctr().args(["content", "fetch-object", "--hosts-dir", settings, name])
     }
 
     fn tag(&self, image: &str, name: &str) -> Command {
@@ -128,7 +136,7 @@ impl NodeStore for Containerd {
 
 /// Stores an archive's image, pinned and not unpacked, in a containerd on the host that is to become a node's.
 pub fn preload(programs: &Path, socket: &Path, archive: &Path, name: &str) -> [Command; 2] {
-    let images = Command::new(programs.join("ctr")).arg("--address").arg(socket).args(["-n", "k8s.io", "images"]);
+    let images = Command::new(programs.join("ctr")).arg("--address").arg(socket).args(["-n", NAMESPACE, "images"]);
     [
         images.clone().args(["import", "--no-unpack", "--snapshotter", "native"]).arg(archive),
         images.args(["label", name, &format!("{PIN_LABEL}=pinned")]),
@@ -137,7 +145,7 @@ pub fn preload(programs: &Path, socket: &Path, archive: &Path, name: &str) -> [C
 
 /// `ctr` in the namespace of the kubelet's images.
 pub(crate) fn ctr() -> Command {
-    Command::of(["ctr", "-n", "k8s.io"])
+    Command::of(["ctr", "-n", NAMESPACE])
 }
 
 fn images<const N: usize>(words: [&str; N]) -> Command {

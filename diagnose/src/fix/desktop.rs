@@ -2,13 +2,13 @@
 
 use loadproof_cluster::{
     command::Command,
-    store::{NodeStore, containerd::Containerd, cri::crictl},
+    store::{NodeStore, containerd::Containerd},
 };
 use loadproof_model::cell::RuntimeKind;
 
 /// A cluster of minikube's or of Docker Desktop's.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Desktop {
+pub(crate) enum Desktop {
     Minikube {
         profile: String,
     },
@@ -20,7 +20,7 @@ pub(super) enum Desktop {
 
 impl Desktop {
     /// `profile` is the node's label `minikube.k8s.io/name`. The names do where the node may not be read.
-    pub(super) fn of(context: Option<&str>, node: &str, profile: Option<&str>) -> Option<Self> {
+    pub(crate) fn of(context: Option<&str>, node: &str, profile: Option<&str>) -> Option<Self> {
         let is_desktops = context == Some("docker-desktop");
         match profile.or(context.filter(|context| *context == "minikube")) {
             Some(profile) => Some(Self::Minikube { profile: profile.to_owned() }),
@@ -32,7 +32,7 @@ impl Desktop {
     }
 
     /// Gets an image of the host to the node.
-    pub(super) fn load(&self, from: RuntimeKind, name: &str, node: &str) -> String {
+    pub(crate) fn load(&self, from: RuntimeKind, name: &str, node: &str) -> String {
         let save = Command::new(from.to_string()).args(["save", name]);
         match self {
             Self::Minikube { profile } if from == RuntimeKind::Docker => {
@@ -46,22 +46,11 @@ impl Desktop {
         }
     }
 
-    /// Removes images that no container uses. Where the store is the user's own, that is only those with no name.
-    pub(super) fn prune(&self, node: &str) -> String {
-        let prune = crictl().args(["rmi", "--prune"]).words;
-        match self {
-            Self::Minikube { profile } => minikube(profile).args(["ssh", "--node", node, "--", "sudo"]).args(prune),
-            Self::SharedStore => engine().args(["image", "prune", "--force"]),
-            Self::HiddenKind => engine().args(["exec", node]).args(prune),
-        }
-        .to_string()
-    }
-
-    pub(super) fn to_allow_http(&self, registry: &str) -> String {
+    pub(crate) fn to_allow_http(&self, registry: &str) -> String {
         match self {
             Self::Minikube { profile } => {
                 let start = minikube(profile).args(["start", "--insecure-registry", registry]);
-                format!("to keep it mended, delete the cluster and create it with `{start}`")
+                format!("for a lasting fix, delete the cluster and create it with `{start}`")
             }
             _ => format!(
                 "first add {registry} to `insecure-registries`, under Docker Engine in Docker Desktop's settings"
@@ -69,11 +58,11 @@ impl Desktop {
         }
     }
 
-    pub(super) fn to_trust(&self) -> String {
+    pub(crate) fn to_trust(&self) -> String {
         match self {
             Self::Minikube { profile } => {
                 let start = minikube(profile).args(["start", "--embed-certs"]);
-                format!("to keep it mended, copy the authority's certificate to ~/.minikube/certs and run `{start}`")
+                format!("for a lasting fix, copy the authority's certificate to ~/.minikube/certs and run `{start}`")
             }
             _ => "first add the authority to your system's trusted ones, and restart Docker Desktop".to_owned(),
         }

@@ -1,5 +1,8 @@
 //! Gathers what the judge needs about some names: each node's store, and the content that each name should have.
 
+mod nearest;
+mod sources;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
@@ -14,13 +17,21 @@ use loadproof_cluster::{
         Runtime,
         images::{HostImage, Listing, linux_platform},
     },
-    witness::store,
+    witness::{pulls, store},
 };
 use loadproof_model::{
     cell::ImageStore,
     judge::{Content, Evidence, Wanted, lookup_name},
     reference::{Reference, is_import_name},
-    witness::store::{CriImage, Store},
+    witness::{
+        pulls::PullRecords,
+        store::{CriImage, Store},
+    },
+};
+
+pub(crate) use self::{
+    nearest::{Kinship, Near},
+    sources::Source,
 };
 
 /// Said wherever an answer rests on the API alone.
@@ -50,29 +61,42 @@ pub(crate) struct Survey {
     pub evidence: Vec<Evidence>,
     /// The host's image, by requested name.
     pub on_host: BTreeMap<String, HostImage>,
+    /// All of the host's images.
+    pub listings: Vec<Listing>,
     pub doubts: Vec<String>,
+    /// Each kubelet's, by node.
+    pub pulls: BTreeMap<String, PullRecords>,
+    /// By exact name.
+    pub sources: BTreeMap<String, Vec<Source>>,
+    /// Each node and requested name where the node has a later build than the host.
+    pub newer: BTreeSet<(String, String)>,
+    /// The requested names that a registry answered for.
+    pub served: BTreeSet<String>,
+    /// Every name, with who has it.
+    pub known: Vec<(Reference, String)>,
 }
 
 pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Request]) -> Survey {
     let mut survey = Survey::default();
     let hosts = if requests.iter().all(|request| request.archived.is_some()) { &[] } else { hosts };
-    let mut listings = Vec::new();
     let (answers, ()) = tokio::join!(join_all(hosts.iter().map(Runtime::images)), cluster.learn_stores());
     for listing in answers {
         match listing {
-            Ok(listing) => listings.push(listing),
+            Ok(listing) => survey.listings.push(listing),
             Err(error) => survey.doubts.push(format!("{error:#}")),
         }
     }
     let from_host = requests.iter().filter(|request| request.archived.is_none());
     survey.on_host =
-        from_host.filter_map(|request| Some((request.name.clone(), find(&listings, &request.name)?.clone()))).collect();
+        from_host.filter_map(|request| Some((request.name.clone(), survey.find(&request.name)?.clone()))).collect();
 
     let names: Vec<String> = requests.iter().map(|request| lookup_name(&request.name)).collect();
     let likely_ids: Option<Vec<String>> = requests.iter().map(|request| survey.likely_id(request)).collect();
     let nodes = cluster.nodes();
     let stores = join_all(nodes.iter().map(|node| observe(node, &names, likely_ids.as_deref())));
-    let (stores, platform) = tokio::join!(stores, platform(cluster));
+    let (stores, platform, pulls) = tokio::join!(stores, platform(cluster), join_all(nodes.iter().map(pulls::observe)));
+    // They only explain a refusal, which a pod shows by itself.
+    survey.pulls = nodes.iter().zip(pulls).filter_map(|(node, pulls)| Some((node.name.clone(), pulls.ok()?))).collect();
     for (node, store) in nodes.iter().zip(stores) {
         let node = node.name.clone();
         match (store, platform.clone()) {
@@ -87,7 +111,7 @@ pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Req
         cluster.nodes_that_are(State::Stopped).iter().map(|node| format!("the node {} is not running", node.name)),
     );
 
-    let expected: Vec<_> = requests.iter().map(|request| survey.expected_id(request)).collect();
+    let expected: Vec<_> = requests.iter().map(|request| survey.read_id(request)).collect();
     let ids: Vec<_> = stream::iter(expected).buffered(SAVES_AT_ONCE).collect().await;
     for (request, id) in requests.iter().zip(ids) {
         let id = id.unwrap_or_else(|error| {
@@ -96,14 +120,38 @@ pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Req
         });
         survey.wanted.push(Wanted::new(&request.name, id.map(content)));
     }
-    survey.explain_other_content(&listings).await;
+    survey.trace(cluster).await;
+    survey.explain_other_content().await;
     survey
 }
 
 impl Survey {
     /// The image that a pod on each node gets for a name.
     pub(crate) fn resolved(&self, name: &str) -> Vec<&CriImage> {
-        self.evidence.iter().filter_map(|evidence| evidence.store.as_ref()?.resolve(&lookup_name(name))).collect()
+        let name = lookup_name(name);
+        self.stores().filter_map(|store| store.resolve(&name)).collect()
+    }
+
+    pub(crate) fn store(&self, node: &str) -> Option<&Store> {
+        self.evidence.iter().find(|evidence| evidence.node == node)?.store.as_ref()
+    }
+
+    /// The image that the host's runtimes mean by a name.
+    pub(crate) fn host_image(&self, name: &str) -> Option<&HostImage> {
+        self.on_host.get(name).or_else(|| self.find(name))
+    }
+
+    /// The ID that a requested name should have.
+    pub(crate) fn expected_id(&self, name: &str) -> Option<&str> {
+        Some(&self.wanted.iter().find(|wanted| wanted.name == name)?.content.as_ref()?.id)
+    }
+
+    fn stores(&self) -> impl Iterator<Item = &Store> {
+        self.evidence.iter().filter_map(|evidence| evidence.store.as_ref())
+    }
+
+    fn find(&self, name: &str) -> Option<&HostImage> {
+        self.listings.iter().find_map(|listing| listing.find(name))
     }
 
     /// A guess that only saves the store witness some work.
@@ -115,7 +163,7 @@ impl Survey {
         (image.host.image_store == ImageStore::Classic).then(|| image.listed_id.clone())
     }
 
-    async fn expected_id(&self, request: &Request) -> Result<Option<String>> {
+    async fn read_id(&self, request: &Request) -> Result<Option<String>> {
         match (&request.archived, self.on_host.get(&request.name)) {
             (Some(image), _) => Ok(self.id_for_the_nodes(image)),
             (None, Some(image)) => self.config_digest(image, &request.name).await,
@@ -132,7 +180,7 @@ impl Survey {
     /// node that holds that very thing knows the config digest, which spares reading the whole image.
     async fn config_digest(&self, image: &HostImage, name: &str) -> Result<Option<String>> {
         let name = lookup_name(name);
-        let known = self.evidence.iter().filter_map(|evidence| evidence.store.as_ref()).find_map(|store| {
+        let known = self.stores().find_map(|store| {
             let is_target = store.details.get(&name).is_some_and(|details| details.target == image.listed_id);
             store.image(&image.listed_id).or_else(|| store.resolve(&name).filter(|_| is_target))
         });
@@ -145,7 +193,7 @@ impl Survey {
     }
 
     /// Tells the judge whose content a node holds in place of the expected one: another image's, or an earlier build's.
-    async fn explain_other_content(&mut self, listings: &[Listing]) {
+    async fn explain_other_content(&mut self) {
         let mut known: BTreeSet<String> =
             self.wanted.iter().filter_map(|wanted| Some(wanted.content.as_ref()?.id.clone())).collect();
         for index in 0..self.wanted.len() {
@@ -156,7 +204,7 @@ impl Survey {
                 if known.contains(&other.id) {
                     continue;
                 }
-                match self.owner(&other, &name, listings).await {
+                match self.owner(&other, &name).await {
                     Some(owner) => {
                         known.insert(other.id.clone());
                         let wanted = Wanted::new(owner, Some(content(other.id.clone())));
@@ -169,10 +217,10 @@ impl Survey {
     }
 
     /// The name that this content has both on the node and on the host. Another tag of `name` is just an earlier build.
-    async fn owner<'a>(&self, image: &'a CriImage, name: &str, listings: &[Listing]) -> Option<&'a str> {
+    async fn owner<'a>(&self, image: &'a CriImage, name: &str) -> Option<&'a str> {
         let repository = |name: &str| name.parse::<Reference>().ok().map(|reference| reference.repository());
         for candidate in image.names().filter(|other| !is_import_name(other) && repository(other) != repository(name)) {
-            if let Some(on_host) = find(listings, candidate)
+            if let Some(on_host) = self.find(candidate)
                 && self.config_digest(on_host, candidate).await.ok().flatten().as_ref() == Some(&image.id)
             {
                 return Some(candidate);
@@ -180,10 +228,6 @@ impl Survey {
         }
         None
     }
-}
-
-fn find<'a>(listings: &'a [Listing], name: &str) -> Option<&'a HostImage> {
-    listings.iter().find_map(|listing| listing.find(name))
 }
 
 fn content(id: String) -> Content {

@@ -13,7 +13,7 @@ use loadproof_model::{exit::BadInput, text};
 use super::target::{Kind, Pods, Target};
 
 /// With no namespace, it looks in all.
-pub(super) async fn pods(client: &Client, namespace: Option<&str>, wanted: &Pods) -> Result<Vec<Pod>> {
+pub(crate) async fn pods(client: &Client, namespace: Option<&str>, wanted: &Pods) -> Result<Vec<Pod>> {
     let mut found = Vec::new();
     match (wanted, namespace) {
         (Pods::Troubled, _) => {
@@ -39,7 +39,7 @@ pub(super) async fn pods(client: &Client, namespace: Option<&str>, wanted: &Pods
     Ok(found)
 }
 
-async fn list(client: &Client, namespace: Option<&str>, params: ListParams) -> Result<Vec<Pod>> {
+pub(super) async fn list(client: &Client, namespace: Option<&str>, params: ListParams) -> Result<Vec<Pod>> {
     let pods = namespace.map_or_else(|| Api::<Pod>::all(client.clone()), |name| Api::namespaced(client.clone(), name));
     let listed = match pods.list(&params).await {
         Err(kube::Error::Api(status)) if status.code == 400 => bail!(BadInput(status.message)),
@@ -63,12 +63,15 @@ async fn of(client: &Client, namespace: &str, target: &Target) -> Result<Vec<Pod
             format!("in namespace {namespace}: {unknown}")
         }));
     };
-    if target.kind == Kind::Pod {
-        return Ok(vec![object.try_parse()?]);
+    let selected = match target.kind {
+        Kind::Pod => return Ok(vec![object.try_parse()?]),
+        Kind::CronJob => present_jobs(client, namespace, &object).await?,
+        _ => vec![object.clone()],
+    };
+    let mut found = Vec::new();
+    for owner in &selected {
+        found.extend(list(client, Some(namespace), ListParams::default().labels_from(&selector_of(owner)?)).await?);
     }
-    let selector =
-        Selector::try_from(serde_json::from_value::<LabelSelector>(object.data["spec"]["selector"].clone())?)?;
-    let found = list(client, Some(namespace), ListParams::default().labels_from(&selector)).await?;
     if found.is_empty() {
         let conditions = object.data["status"]["conditions"].as_array().into_iter().flatten();
         let said: String =
@@ -76,6 +79,21 @@ async fn of(client: &Client, namespace: &str, target: &Target) -> Result<Vec<Pod
         bail!("{target} has no pods to look at{said}");
     }
     Ok(found)
+}
+
+pub(super) fn selector_of(owner: &DynamicObject) -> Result<Selector> {
+    Ok(Selector::try_from(serde_json::from_value::<LabelSelector>(owner.data["spec"]["selector"].clone())?)?)
+}
+
+/// A CronJob's newest Job, and each earlier one that has not ended.
+async fn present_jobs(client: &Client, namespace: &str, cron_job: &DynamicObject) -> Result<Vec<DynamicObject>> {
+    let jobs = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &Kind::Job.resource());
+    let mut jobs = jobs.list(&ListParams::default()).await.map_err(in_words).context("cannot list the jobs")?.items;
+    jobs.retain(|job| job.owner_references().iter().any(|owner| Some(&owner.uid) == cron_job.metadata.uid.as_ref()));
+    jobs.sort_by_key(DynamicObject::creation_timestamp);
+    let newest = jobs.pop();
+    jobs.retain(|job| job.data["status"]["active"].as_u64() > Some(0));
+    Ok(jobs.into_iter().chain(newest).collect())
 }
 
 fn is_troubled(pod: &Pod) -> bool {

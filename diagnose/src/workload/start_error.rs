@@ -6,7 +6,7 @@ use regex::Regex;
 
 /// What kept a container's program from running.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum StartError {
+pub(crate) enum StartError {
     NoCommand,
     AbsoluteLink,
     DiskFull,
@@ -17,6 +17,13 @@ pub(super) enum StartError {
     NoInterpreter,
     NoLibrary(String),
     ForeignProgram,
+    /// The interpreter runs, and may not read its script.
+    Unreadable(String),
+    /// Under `runAsNonRoot`, the image's user is this name.
+    UserIsAName(String),
+    UserIsRoot,
+    /// The image's user or group is a name that its own files lack.
+    NoSuchUser,
 }
 
 /// Makes the error from what a pattern's one group holds.
@@ -28,6 +35,12 @@ static OF_THE_RUNTIME: LazyLock<Vec<Sign>> = LazyLock::new(|| {
         ("no space left on device|disk quota exceeded", |_| StartError::DiskFull),
         ("(?i)no command specified", |_| StartError::NoCommand),
         ("etc/(?:passwd|group): path escapes from parent", |_| StartError::AbsoluteLink),
+        (r"image has non-numeric user \((.*?)\), cannot", StartError::UserIsAName),
+        ("image will run as root", |_| StartError::UserIsRoot),
+        (
+            r"no (?:users|groups) found|unable to find (?:user|group)|no matching entries in|etc/(?:passwd|group): no such file",
+            |_| StartError::NoSuchUser,
+        ),
         ("failed to extract layer|wrong diff id|mismatched image rootfs", |_| StartError::Unpack),
         (
             r#"exec: \\*"(.*?)\\*": (?:stat .*: (?:no such file|not a dir)|executable file not found)"#,
@@ -48,6 +61,22 @@ static OF_EXEC: LazyLock<Vec<Sign>> = LazyLock::new(|| {
         (r"(?i)^(?:exec \S+|standard_init_linux.*|.*exec container process .*): no such file or directory", |_| {
             StartError::NoInterpreter
         }),
+        (r"^exec (\S+): permission denied$", StartError::NotExecutable),
+    ])
+});
+
+/// What interpreters print, whatever they exit with, when they may not read the script that they were given.
+static OF_AN_INTERPRETER: LazyLock<Vec<Sign>> = LazyLock::new(|| {
+    signs(&[
+        // BusyBox's shell, Python and Perl, then dash, bash, Ruby and Node.js.
+        (
+            r#"(?i)^(?:\S*sh: can't open |\S+: can't open file |can't open perl script )['"](.+)['"]: (?:\[Errno 13\] )?Permission denied"#,
+            StartError::Unreadable,
+        ),
+        (r"^\S+: 0: cannot open (.+): Permission denied$", StartError::Unreadable),
+        (r"^\S*bash: ([^\s:]+): Permission denied$", StartError::Unreadable),
+        (r"Permission denied -- (\S+) \(LoadError\)", StartError::Unreadable),
+        (r"^Error: EACCES: permission denied, open '(.+\.[cm]?js)'", StartError::Unreadable),
     ])
 });
 
@@ -63,6 +92,7 @@ static OF_A_LAUNCHER: LazyLock<Vec<Sign>> = LazyLock::new(|| {
             r"^\S+: (?:.*: )?([^\s:]+): (?:command not found|not found|No such file or directory)$",
             StartError::NoProgram,
         ),
+        (r"^\S+: (?:.*: )?([^\s:]+): Permission denied$", StartError::NotExecutable),
         (r"(?i)exec format error$", |_| StartError::ForeignProgram),
     ])
 });
@@ -76,13 +106,13 @@ impl StartError {
 
     /// By the last lines of a container that failed. Gives the line too.
     pub(super) fn of_log(log: &str, exit_code: i32) -> Option<(Self, &str)> {
+        let last_sign = |signs| log.lines().rev().find_map(|line| Some((first_sign(signs, line)?, line)));
         // A program that ran may print anything, but a failed `execve` is all that there is in the log.
-        let signs = match (exit_code, log.lines().count()) {
-            (126 | 127, _) => &OF_A_LAUNCHER,
-            (_, 1) => &OF_EXEC,
-            _ => return None,
-        };
-        log.lines().rev().find_map(|line| Some((first_sign(signs, line)?, line)))
+        last_sign(&OF_AN_INTERPRETER).or_else(|| match (exit_code, log.lines().count()) {
+            (126 | 127, _) => last_sign(&OF_A_LAUNCHER),
+            (_, 1) => last_sign(&OF_EXEC),
+            _ => None,
+        })
     }
 }
 
@@ -112,6 +142,11 @@ mod tests {
     #[case("error unpacking image: failed to extract layer sha256:1: invalid tar header", Some(Unpack))]
     #[case("failed to extract layer sha256:1: content digest sha256:2: not found", None)]
     #[case(r#"error mounting "/a" to rootfs at "/b": no such file or directory"#, None)]
+    #[case("runAsNonRoot and image has non-numeric user (app), cannot verify user is non-root", Some(UserIsAName("app".into())))]
+    #[case("container has runAsNonRoot and image will run as root", Some(UserIsRoot))]
+    #[case("mount callback failed on /tmp/1: no users found", Some(NoSuchUser))]
+    #[case("mount callback failed on /tmp/1: openat etc/passwd: no such file or directory", Some(NoSuchUser))]
+    #[case("unable to find user ghost: no matching entries in passwd file", Some(NoSuchUser))]
     fn the_runtimes_words_are_read(#[case] said: &str, #[case] error: Option<StartError>) {
         assert_eq!(StartError::of_message(said), error);
     }
@@ -124,6 +159,13 @@ mod tests {
     #[case("starting\n/entry.sh: 4: exec: serve: not found\n", 127, Some(NoProgram("serve".into())))]
     #[case("bash: line 1: serve: command not found\n", 127, Some(NoProgram("serve".into())))]
     #[case("app: error while loading shared libraries: libz.so.1: cannot open", 127, Some(NoLibrary("libz.so.1".into())))]
+    #[case("/bin/sh: can't open '/run.sh': Permission denied\n", 2, Some(Unreadable("/run.sh".into())))]
+    #[case("/bin/sh: 0: cannot open /run.sh: Permission denied\n", 2, Some(Unreadable("/run.sh".into())))]
+    #[case("/bin/bash: /run.sh: Permission denied\n", 126, Some(Unreadable("/run.sh".into())))]
+    #[case("python3: can't open file '/a.py': [Errno 13] Permission denied\n", 2, Some(Unreadable("/a.py".into())))]
+    #[case("/bin/sh: 1: ./run.sh: Permission denied\n", 126, Some(NotExecutable("./run.sh".into())))]
+    #[case("/run.sh: 3: cannot open /data/state: Permission denied\n", 2, None)]
+    #[case("cat: can't open '/data/state': Permission denied\n", 1, None)]
     #[case("open /etc/app.yaml: no such file or directory\n", 1, None)]
     #[case("app: user: not found\n", 1, None)]
     #[case("listening\nexec /plugin: no such file or directory\n", 1, None)]

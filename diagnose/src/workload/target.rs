@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
-    batch::v1::Job,
+    batch::v1::{CronJob, Job},
     core::v1::Pod,
 };
 use kube::api::ApiResource;
@@ -47,9 +47,10 @@ pub enum Scope {
 }
 
 /// A kind of object that has pods, under the names that kubectl takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
 #[strum(ascii_case_insensitive)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
+    #[default]
     #[strum(to_string = "pod", serialize = "pods", serialize = "po")]
     Pod,
     #[strum(to_string = "deployment", serialize = "deployments", serialize = "deploy")]
@@ -62,13 +63,15 @@ pub(super) enum Kind {
     DaemonSet,
     #[strum(to_string = "replicaset", serialize = "replicasets", serialize = "rs")]
     ReplicaSet,
+    #[strum(to_string = "cronjob", serialize = "cronjobs", serialize = "cj")]
+    CronJob,
 }
 
 /// An object, as in `deployment/web`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target {
-    pub(super) kind: Kind,
-    pub(super) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) name: String,
 }
 
 impl Target {
@@ -86,11 +89,12 @@ impl Target {
 }
 
 impl Kind {
-    pub(super) fn resource(self) -> ApiResource {
+    pub(crate) fn resource(self) -> ApiResource {
         match self {
             Self::Pod => ApiResource::erase::<Pod>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
             Self::Job => ApiResource::erase::<Job>(&()),
+            Self::CronJob => ApiResource::erase::<CronJob>(&()),
             Self::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
             Self::DaemonSet => ApiResource::erase::<DaemonSet>(&()),
             Self::ReplicaSet => ApiResource::erase::<ReplicaSet>(&()),
@@ -117,5 +121,22 @@ impl FromStr for Target {
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}/{}", self.kind, self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[rstest::rstest]
+    #[case("web", Some("pod/web"))]
+    #[case("deploy/web", Some("deployment/web"))]
+    #[case("Deployment.apps/web", Some("deployment/web"))]
+    #[case("cj/tick", Some("cronjob/tick"))]
+    #[case("rs/web-1", Some("replicaset/web-1"))]
+    #[case("service/web", None)]
+    #[case("example.test/app:v1", None)]
+    #[case("job/", None)]
+    #[case("pod/..", None)]
+    fn targets_are_typed_as_for_kubectl(#[case] typed: &str, #[case] meant: Option<&str>) {
+        assert_eq!(typed.parse::<super::Target>().ok().map(|target| target.to_string()).as_deref(), meant);
     }
 }

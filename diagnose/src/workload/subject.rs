@@ -1,57 +1,89 @@
 //! The pods that `why` was asked about, reduced to what bears on their images.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Context, Result};
-use k8s_openapi::{
-    api::{
-        apps::v1::ReplicaSet,
-        core::v1::{ContainerStatus, Event, Pod, PodSpec},
-    },
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
-};
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod, PodSpec};
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, LogParams},
 };
 use loadproof_cluster::api::in_words;
-use loadproof_model::{text, witness::ContainerFate};
+use loadproof_model::{judge::lookup_name, text, witness::ContainerFate};
 
 use super::{
-    container::Container,
-    target::{Kind, Target},
+    admission,
+    container::{Container, List},
+    owner::{Family, Owner, known_controller},
+    target::Kind,
 };
 
+const REQUESTS_AT_ONCE: usize = 16;
+
 /// One pod.
-#[derive(Clone, Debug)]
-pub(super) struct Subject {
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Subject {
     pub name: String,
     /// What the report calls it: with its namespace, if there are several.
     pub label: String,
     pub namespace: String,
+    /// Its resource version.
+    pub version: String,
     pub node: Option<String>,
-    /// The object to change in order to change the pod: itself, if nothing that we know controls it.
-    pub owner: Target,
-    /// Whether something makes a new one when it is deleted.
-    pub is_controlled: bool,
+    pub owner: Owner,
     /// Its phase, and whatever Kubernetes says is holding it up.
     pub state: String,
+    /// Whether it has succeeded, or its Job has.
+    pub has_finished: bool,
+    /// Whether a container that ends well stays ended.
+    pub runs_once: bool,
+    /// Without the debug containers that need no help.
     pub containers: Vec<Container>,
     pub pull_secrets: Vec<String>,
+    pub has_empty_dirs: bool,
+    /// Why the API server would not take a new pod like it.
+    pub refusal: Option<String>,
     /// What the API server would not show of it.
     pub unread: Vec<String>,
 }
 
-pub(super) async fn describe(client: &Client, pod: Pod) -> Result<Subject> {
+impl Subject {
+    /// Whether its containers may have written what lasts only as long as the pod.
+    pub(crate) fn has_scratch_data(&self) -> bool {
+        self.has_empty_dirs && self.containers.iter().any(|one| one.list == List::Main && one.has_worked)
+    }
+}
+
+pub(crate) async fn describe(client: &Client, pods: Vec<Pod>) -> Result<Vec<Subject>> {
+    let key = |pod: &Pod| pod.namespace().zip(known_controller(&pod.metadata));
+    let controllers: BTreeSet<_> = pods.iter().filter_map(key).collect();
+    let families = stream::iter(controllers).map(|(namespace, controller)| async move {
+        let family = Family::read(client, &namespace, controller.clone()).await;
+        ((namespace, controller), family)
+    });
+    let families: BTreeMap<_, _> = families.buffered(REQUESTS_AT_ONCE).collect().await;
+    let described = stream::iter(pods).map(|pod| {
+        let family = key(&pod).map(|key| &families[&key]);
+        let owner = Owner::of(&pod, family.and_then(|read| read.as_ref().ok()?.as_ref()));
+        let unread = family.and_then(|read| read.as_ref().err()).map(|error| format!("{error:#}"));
+        describe_one(client, pod, owner, Vec::from_iter(unread))
+    });
+    described.buffered(REQUESTS_AT_ONCE).try_collect().await
+}
+
+async fn describe_one(client: &Client, pod: Pod, owner: Owner, mut unread: Vec<String>) -> Result<Subject> {
     let (name, namespace) = (pod.name_any(), pod.namespace().unwrap_or_default());
     let (spec, status) = (pod.spec.clone().unwrap_or_default(), pod.status.clone().unwrap_or_default());
     let statuses = [status.init_container_statuses, status.container_statuses, status.ephemeral_container_statuses];
     let statuses: Vec<ContainerStatus> = statuses.into_iter().flatten().flatten().collect();
     let fields = serde_json::to_value(&spec)?;
     let mut containers = Vec::new();
-    for list in ["initContainers", "containers", "ephemeralContainers"] {
-        containers.extend(fields[list].as_array().into_iter().flatten().map(|one| Container::of(list, one, &statuses)));
+    for list in [List::Init, List::Main, List::Ephemeral] {
+        let entries = fields[list.field()].as_array().into_iter().flatten();
+        containers.extend(entries.map(|entry| Container::of(list, entry, &owner.template, &statuses)));
     }
 
-    let mut unread = Vec::new();
     // Only an event tells of a volume or a sandbox that holds every container up.
     let is_untried = |one: &Container| !one.has_started && one.stuck.is_none() && one.failure.is_none();
     let is_held_up = spec.node_name.is_some() && containers.iter().all(is_untried);
@@ -72,12 +104,14 @@ pub(super) async fn describe(client: &Client, pod: Pod) -> Result<Subject> {
         }
         read_log(client, &pod, container).await;
     }
+    drop_settled_debug_containers(&mut containers);
 
-    let mut owner = controller(&pod.metadata);
-    if let Some(Target { kind: Kind::ReplicaSet, name }) = &owner {
-        let set = Api::<ReplicaSet>::namespaced(client.clone(), &namespace).get_metadata_opt(name).await;
-        let set = unless_refused(set, &format!("replicaset/{name}"), &mut unread)?.flatten();
-        owner = set.and_then(|set| controller(&set.metadata)).or(owner);
+    let has_finished = owner.is_complete || status.phase.as_deref() == Some("Succeeded");
+    let may_be_changed = |one: &Container| one.unlike_its_template().is_some() || one.pull_policy == "Always";
+    let is_made_again = owner.is_bare() || owner.target.kind == Kind::Job;
+    let mut refusal = None;
+    if !has_finished && (is_made_again || containers.iter().any(may_be_changed)) {
+        refusal = admission::try_out(client, &pod, &mut containers).await.err();
     }
     let unscheduled = status.conditions.into_iter().flatten().find(|condition| condition.type_ == "PodScheduled");
     let said = if is_held_up { warnings.pop() } else { unscheduled.and_then(|condition| condition.message) };
@@ -85,8 +119,12 @@ pub(super) async fn describe(client: &Client, pod: Pod) -> Result<Subject> {
     let said = said.and_then(|said| said.lines().next().map(str::to_owned));
     let state: Vec<String> = [status.phase, status.reason, status.message, said].into_iter().flatten().collect();
     Ok(Subject {
-        owner: owner.unwrap_or_else(|| Target { kind: Kind::Pod, name: name.clone() }),
-        is_controlled: pod.owner_references().iter().any(|owner| owner.controller == Some(true)),
+        owner,
+        has_finished,
+        refusal,
+        version: pod.resource_version().unwrap_or_default(),
+        runs_once: spec.restart_policy.is_some_and(|policy| policy != "Always"),
+        has_empty_dirs: spec.volumes.iter().flatten().any(|volume| volume.empty_dir.is_some()),
         label: name.clone(),
         name,
         namespace,
@@ -117,16 +155,18 @@ fn blame_an_image_volume(container: &mut Container, spec: &PodSpec) {
             && image != container.image
             && container.state.contains(&format!("{image}\""))
         {
-            (container.list, container.image) = ("volumes", image.to_owned());
+            (container.list, container.image) = (List::Volumes, image.to_owned());
             container.pull_policy = volume["image"]["pullPolicy"].as_str().unwrap_or_default().to_owned();
         }
     }
 }
 
-fn controller(metadata: &ObjectMeta) -> Option<Target> {
-    let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
-    let kind = owner.kind.parse::<Kind>().ok().filter(|kind| kind.resource().api_version == owner.api_version)?;
-    Some(Target { kind, name: owner.name.clone() })
+/// A pod keeps every debug container that it ever had. One that ran, or that was tried again, is past.
+fn drop_settled_debug_containers(containers: &mut Vec<Container>) {
+    let mut later = BTreeSet::new();
+    containers.reverse();
+    containers.retain(|one| one.list != List::Ephemeral || (later.insert(lookup_name(&one.image)) && !one.has_worked));
+    containers.reverse();
 }
 
 /// Oldest first.
@@ -140,17 +180,20 @@ async fn warnings_about(client: &Client, pod: &Pod) -> kube::Result<Vec<String>>
 
 /// A program that the kernel or a shell cannot run starts as a container, and fails only in its log.
 async fn read_log(client: &Client, pod: &Pod, container: &mut Container) {
-    let Some(code) = container.crash else { return };
-    let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-    let name = Some(container.name.clone());
-    let params =
-        LogParams { container: name, tail_lines: Some(20), limit_bytes: Some(1 << 16), ..LogParams::default() };
-    match pods.logs(&pod.name_any(), &params).await {
-        Ok(log) => container.read_log(&log, code),
-        // Only a program that ran writes anything but text.
-        Err(kube::Error::FromUtf8(error)) => container.read_log(&String::from_utf8_lossy(error.as_bytes()), code),
-        Err(error) => {
-            container.mystery = Some(format!("it exited {code}, and its log cannot be read: {}", in_words(error)));
-        }
+    if container.crash.is_none() {
+        return;
     }
+    let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+    let params = LogParams {
+        container: Some(container.name.clone()),
+        previous: container.is_running,
+        tail_lines: Some(20),
+        limit_bytes: Some(1 << 16),
+        ..LogParams::default()
+    };
+    container.read_log(match pods.logs(&pod.name_any(), &params).await {
+        // Only a program that ran writes anything but text.
+        Err(kube::Error::FromUtf8(error)) => Ok(String::from_utf8_lossy(error.as_bytes()).into_owned()),
+        log => log.map_err(|error| in_words(error).to_string()),
+    });
 }
