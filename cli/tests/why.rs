@@ -4,18 +4,20 @@
 //! `LOADPROOF_TEST_RUNTIME=docker` runs the mends that Docker's users get.
 
 mod own_cluster;
+mod unchanged;
 mod workload;
 
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use loadproof_cluster::wait;
 use loadproof_harness::fixture::{Archive, Image};
 use own_cluster::{
     Cluster, HostImages, architecture, image, in_lab, loadproof, put_on_host, run, runtime, unique, write,
 };
 use serde_json::json;
+use unchanged::Everything;
 use workload::{Kind, PATIENCE, Site, Workload};
 
 /// Nothing listens there. Inside a node it is the node's own loopback, as in kind#4084, so no pull leaves the node.
@@ -34,13 +36,17 @@ fn every_cause_is_named_and_mended() {
 
         let mut workloads = collected(&kind, &site).await?;
         workloads.extend(causes(&kind, &k3d, &site).await?);
+        try_join_all(workloads.iter().map(|workload| site.start(workload))).await?;
+        let before = Everything::now(&kind.name).await?;
         println!("{:.0?}: the causes are set up", started.elapsed());
         let outcomes = join_all(workloads.iter().map(|workload| site.check(workload)));
         let (outcomes, on_k3d) = tokio::join!(outcomes, k3ds_threshold_is_told(&k3d_site));
+        let own = Vec::from_iter(workloads.iter().flat_map(Workload::own_names).chain([unique("edge")]));
+        let nothing_else = before.is_as_it_was(&kind.name, &own).await;
         let failures: Vec<String> = outcomes
             .into_iter()
             .map(|outcome| outcome.map(drop))
-            .chain([on_k3d])
+            .chain([on_k3d, nothing_else])
             .filter_map(Result::err)
             .map(|error| format!("{error:#}"))
             .collect();
@@ -100,6 +106,7 @@ async fn causes(kind: &Cluster, k3d: &Cluster, site: &Site) -> Result<Vec<Worklo
     kind.load(&["docker-image", if runtime() == "podman" { &short.name } else { &local.name }]).await?;
     kind.load_merged(&first, &merged).await?;
     run(&["k3d", "image", "import", &strayed.name, "--cluster", &k3d.name]).await?;
+    run(&[&runtime(), "rmi", &strayed.name]).await?;
     let layer = &broken.fixture.diff_ids()[0];
     site.on_node(&["sh", "-c", &format!("ctr -n k8s.io content rm {layer} && ctr -n k8s.io snapshots rm {layer}")])
         .await?;
@@ -118,7 +125,7 @@ async fn causes(kind: &Cluster, k3d: &Cluster, site: &Site) -> Result<Vec<Worklo
         Workload::of(&stale, &["stale"]).a(Kind::Deployment),
         Workload { once_started: Some(reload), ..Workload::of(&outdated, &["pod-outdated"]) },
         Workload::of(&merged, &["merged"]).a(Kind::Job),
-        Workload::of(&foreign, &["wrong-platform"]).without_mend(),
+        Workload { has_been_tried: workload::has_failed, ..Workload::of(&foreign, &["wrong-platform"]).without_mend() },
         Workload::of(&broken, &["missing-content"]),
         Workload::of(&by_digest(&pinned), &["digest-not-kept"]),
         Workload::of(&named_by_digest, &["digest-not-kept"]).without_mend(),
@@ -132,7 +139,9 @@ async fn causes(kind: &Cluster, k3d: &Cluster, site: &Site) -> Result<Vec<Worklo
 }
 
 async fn the_text_says_it_too() -> Result<()> {
-    for (pod, words) in [("sound-pod", "The image is not the problem."), ("remote-pod", "proxy: ")] {
+    for (pod, words) in
+        [("never-pod", "The image is not the problem."), ("sound-pod", "has not started"), ("remote-pod", "proxy: ")]
+    {
         let text = loadproof(&["why", pod]).await?.stdout;
         ensure!(text.contains(words), "{text}");
     }
@@ -142,7 +151,9 @@ async fn the_text_says_it_too() -> Result<()> {
 async fn k3ds_threshold_is_told(site: &Site) -> Result<()> {
     let image = image("edge", "edge");
     put_on_host(std::slice::from_ref(&image)).await?;
-    let answer = site.check(&Workload::of(&image, &["never-loaded"])).await.context("on k3d")?;
+    let workload = Workload::of(&image, &["never-loaded"]);
+    site.start(&workload).await?;
+    let answer = site.check(&workload).await.context("on k3d")?;
     ensure!(answer["warnings"].to_string().contains("disk is 85 % full"), "no word of the threshold: {answer:#}");
     Ok(())
 }

@@ -37,6 +37,7 @@ fn crashed(code: i32, reason: &str, message: &str) -> Value {
 #[case(waiting("CreateContainerError", "failed to generate spec: no command specified"), &["\nno-command: ", "docker import"])]
 #[case(waiting("CreateContainerError", "openat etc/passwd: path escapes from parent"), &["\nabsolute-link: ", "relative", "2.2.3"])]
 #[case(crashed(128, "StartError", r#"exec: "/app": stat /app: no such file or directory"#), &["\nprogram-missing: ", "`/app`"])]
+#[case(waiting("CreateContainerConfigError", "container has runAsNonRoot and image will run as root"), &["\nuser-is-root: "])]
 #[case(crashed(128, "StartError", r#"exec: "/app": permission denied"#), &["\nnot-executable: "])]
 fn each_failure_has_its_own_cause(#[case] pod: Value, #[case] words: &[&str]) {
     MockCluster::with(pod).why(&["web"]).is(1, words).lacks(&["never-loaded", "<redacted>"]);
@@ -72,7 +73,7 @@ fn a_tag_that_nobody_has_gets_the_nearest() {
 
 #[rstest]
 #[case(Reply::new(200, "exec /app: no such file or directory\n"), 1, "interpreter-missing")]
-#[case(Reply::new(200, "no database\n"), 3, "container main: waiting: CrashLoopBackOff")]
+#[case(Reply::new(200, "no database\n"), 3, "it exited 255 (Error), and its last lines were:\n    | no database")]
 #[case(refusal(403, "Forbidden", "no logs for you"), 3, "its log cannot be read")]
 fn a_crash_is_judged_by_its_log(#[case] log: Reply, #[case] exit: i32, #[case] words: &str) {
     let cluster = MockCluster::with(crashed(255, "Error", ""));
@@ -86,7 +87,7 @@ fn a_crash_is_judged_by_its_log(#[case] log: Reply, #[case] exit: i32, #[case] w
 fn a_program_under_a_volume_is_not_blamed_on_the_build() {
     let mut pod = crashed(128, "StartError", r#"exec: "/app/run": stat /app/run: no such file or directory"#);
     pod["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "data", "mountPath": "/app"}]);
-    MockCluster::with(pod).why(&["web"]).is(1, &["the volume at /app"]).lacks(&["mend it"]);
+    MockCluster::with(pod).why(&["web"]).is(1, &["the volume at /app"]).lacks(&["fix it"]);
 }
 
 #[test]
@@ -96,7 +97,7 @@ fn with_no_argument_troubled_pods_are_shown_once_for_each_cause() {
     (a["metadata"]["name"], b["metadata"]["name"], b["spec"]["nodeName"]) = ("a".into(), "b".into(), "second".into());
     (well["status"], done["status"]) = (json!({"phase": "Running"}), json!({"phase": "Succeeded"}));
     let all = list(&[a, b, well.clone(), done]);
-    let answer = MockCluster::with(json!({})).holds(PODS, all.clone()).why(&[]);
+    let answer = MockCluster::with(failed_pull("")).holds(PODS, all.clone()).why(&[]);
     answer.is(1, &["container main of a, b, on node, second"]).lacks(&["web"]);
     assert_eq!(answer.text.matches("\ndns: ").count(), 1);
     MockCluster::with(json!({})).holds("/api/v1/pods", all).why(&["-A"]).is(1, &["of default/a, default/b"]);
@@ -119,17 +120,17 @@ fn pods_are_chosen_as_for_kubectl(#[case] words: &[&str]) {
 #[case("dev", json!({"minikube.k8s.io/name": "dev"}), "node", "minikube -p dev image load example.test/app:v1")]
 #[case("docker-desktop", json!({}), "docker-desktop", "| docker --context desktop-linux load")]
 #[case("docker-desktop", json!({}), "desktop-worker", "exec -i desktop-worker ctr -n k8s.io images import -")]
-fn another_tools_cluster_gets_its_own_mend(
+fn another_tools_cluster_gets_its_own_fix(
     #[case] context: &'static str,
     #[case] labels: Value,
     #[case] name: &str,
-    #[case] mend: &str,
+    #[case] fix: &str,
 ) {
     let mut pod = waiting("ErrImageNeverPull", "");
     pod["spec"]["nodeName"] = name.into();
     let mut cluster = MockCluster::with(pod).holds(&format!("/api/v1/nodes/{name}"), node(labels, &[]));
     (cluster.context, cluster.on_host) = (context, vec![IMAGE]);
-    cluster.why(&["web"]).is(1, &["never-loaded", "mend it:", mend]);
+    cluster.why(&["web"]).is(1, &["never-loaded", "fix it:", fix]);
 }
 
 #[rstest]
@@ -195,6 +196,6 @@ fn a_server_that_hangs_is_given_up() {
 
 #[test]
 fn a_pods_message_stays_on_its_line() {
-    let answer = MockCluster::with(failed_pull("x\n::error::x\n  mend it:\n    true")).why(&["web"]);
-    answer.is(1, &[r"x\n::error::x\n  mend it:\n    true"]).lacks(&["\n::", "\n  mend it:"]);
+    let answer = MockCluster::with(failed_pull("x\n::error::x\n  fix it:\n    true")).why(&["web"]);
+    answer.is(1, &[r"x\n::error::x\n  fix it:\n    true"]).lacks(&["\n::", "\n  fix it:"]);
 }

@@ -5,18 +5,20 @@ mod faulty;
 mod mock_http;
 mod mock_registry;
 mod own_cluster;
+mod unchanged;
 mod workload;
 
 use std::{fs, time::Instant};
 
 use anyhow::{Result, ensure};
 use faulty::{Entry, corrected, faulty, only_for_another_processor};
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use loadproof_harness::fixture::{Archive, Fixture, Image, Shape};
 use mock_registry::{MockRegistry, PASSWORD, USER};
 use own_cluster::{Cluster, HostImages, answer, architecture, file, image, in_lab, put_on_host, run, unique, write};
 use serde_json::json;
 use tar::EntryType;
+use unchanged::Everything;
 use workload::{Kind, Site, Workload};
 
 #[test]
@@ -28,15 +30,19 @@ fn every_failed_pull_and_start_is_named_and_mended() {
         let site = Site::control_plane(&kind).await?;
         add_the_native_snapshotter(&site).await?;
         let registries = Registries::start(&kind, &site).await?;
-        let workloads = [starts(&kind).await?, pulls(&registries).await?].into_iter().flatten();
-        println!("{:.0?}: the causes are set up", started.elapsed());
-
-        let check = async |(turn, workload): (usize, Workload)| {
+        let workloads = Vec::from_iter([starts(&kind).await?, pulls(&registries).await?].into_iter().flatten());
+        let start = async |(turn, workload): (usize, &Workload)| {
             // The kubelet turns down more than five pulls a second.
             tokio::time::sleep(std::time::Duration::from_millis(300 * turn as u64)).await;
-            site.mend(&workload).await.map(drop)
+            site.start(workload).await
         };
-        let mut outcomes = join_all(workloads.enumerate().map(check)).await;
+        try_join_all(workloads.iter().enumerate().map(start)).await?;
+        let before = Everything::now(&kind.name).await?;
+        println!("{:.0?}: the causes are set up", started.elapsed());
+
+        let mut outcomes = join_all(workloads.iter().map(async |workload| site.mend(workload).await.map(drop))).await;
+        let own = Vec::from_iter(workloads.iter().flat_map(Workload::own_names).chain(["forgotten".to_owned()]));
+        outcomes.push(before.is_as_it_was(&kind.name, &own).await);
         println!("{:.0?}: only the full disk is left", started.elapsed());
         outcomes.push(answer(&["why", "-l", "case"], 0).await.map(drop));
         outcomes.push(full_disk(&kind, &site, &registries).await);
@@ -185,7 +191,7 @@ async fn starts(kind: &Cluster) -> Result<Vec<Workload>> {
     Ok(workloads)
 }
 
-/// Comes last, as its mend removes every idle image. The node's blobs move to a small tmpfs, where one big image fits.
+/// Comes last, as its fix removes idle images. The node's blobs move to a small tmpfs, where one big image fits.
 async fn full_disk(kind: &Cluster, site: &Site, registries: &Registries) -> Result<()> {
     let shrink = "cd $1 && find blobs -type f -size -200k | tar -cf /tmp/small.tar -T - && \
         mount -t tmpfs -o size=24m tmpfs $1 && mkdir $1/ingest && tar -C $1 -xf /tmp/small.tar";
@@ -193,6 +199,11 @@ async fn full_disk(kind: &Cluster, site: &Site, registries: &Registries) -> Resu
     let [idle, wanted] = ["idle", "wanted"]
         .map(|name| [Fixture::new(name, Shape::Mebibytes(14), architecture()).named(at(&registries.usual, name).name)]);
     kind.load(&["image-archive", &write(Archive::oci(&idle))?]).await?;
+    put_on_host(&idle).await?;
     registries.mock.push(&write(Archive::oci(&wanted))?)?;
-    site.mend(&pulled(&wanted[0], "disk-full")).await.map(drop)
+    let (only_copy, workload) = (image("only-copy", "only-copy"), pulled(&wanted[0], "disk-full"));
+    kind.load(&["image-archive", &write(Archive::oci(std::slice::from_ref(&only_copy)))?]).await?;
+    site.start(&workload).await?;
+    site.mend(&workload).await?;
+    site.on_node(&["crictl", "inspecti", &only_copy.name]).await.map(drop)
 }

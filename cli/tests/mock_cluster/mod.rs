@@ -94,7 +94,9 @@ impl MockCluster {
         let (routes, seen, name) = (self.routes, requests.clone(), self.context);
         let address = serve("127.0.0.1", move |request| {
             seen.lock().unwrap().push(format!("{} {}", request.method, request.path));
-            let route = routes.get(request.path.split('?').next().unwrap().trim_end_matches('/'));
+            // A dry run admits the pod that the mock holds.
+            let path = if request.method == "POST" { &format!("{PODS}/web") } else { &request.path };
+            let route = routes.get(path.split('?').next().unwrap().trim_end_matches('/'));
             route.map_or_else(|| refusal(404, "NotFound", "not found"), |reply| reply())
         });
         let kubeconfig = json!({

@@ -1,5 +1,7 @@
 //! Mock registries, which serve an OCI archive's images and misbehave by a repository's name.
 
+#![allow(dead_code, reason = "each test program uses a part")]
+
 use std::{collections::BTreeMap, fs::File, io::Read, net::SocketAddr, path::Path, sync::Arc};
 
 use anyhow::Result;

@@ -102,6 +102,13 @@ impl Workload {
         Self { has_mend: false, ..self }
     }
 
+    /// What the names of all that its fix may change hold.
+    pub fn own_names(&self) -> Vec<String> {
+        let repository =
+            self.image.name.split('@').next().map(|name| name.rsplit_once(':').map_or(name, |(start, _)| start));
+        [self.name(), repository.unwrap_or_default().to_owned()].into_iter().filter(|_| self.has_mend).collect()
+    }
+
     fn target(&self) -> String {
         format!("{}/{}", self.kind, self.name())
     }
@@ -129,6 +136,14 @@ impl Site {
 
     pub async fn on_node(&self, words: &[&str]) -> Result<String> {
         run(&[&[runtime().as_str(), "exec", &self.node], words].concat()).await
+    }
+
+    /// Creates the workload, and waits until it has met its cause.
+    pub async fn start(&self, workload: &Workload) -> Result<()> {
+        self.create(workload).await?;
+        wait::until("the kubelet to try the image", PATIENCE, || self.has_been_tried(workload))
+            .await
+            .with_context(|| workload.name())
     }
 
     /// Gives what `why` answered before the mend, and has it clear the image afterwards.
@@ -159,13 +174,12 @@ impl Site {
     async fn try_to_mend(&self, workload: &Workload) -> Result<Value> {
         // containerd files an import's parts under their paths in the archive, which all archives share.
         static ONE_LOAD_AT_A_TIME: Mutex<()> = Mutex::const_new(());
-        self.create(workload).await?;
-        wait::until("the kubelet to try the image", PATIENCE, || self.has_been_tried(workload)).await?;
         if let Some(words) = &workload.once_started {
             let _turn = ONE_LOAD_AT_A_TIME.lock().await;
             Command::of(words).output().await?;
         }
-        let answer = self.why(workload, i32::from(!workload.causes.is_empty())).await?;
+        // With no cause, it has not started for another reason.
+        let answer = self.why(workload, if workload.causes.is_empty() { 3 } else { 1 }).await?;
         ensure!(each(&answer["causes"], "cause") == workload.causes, "expected {:?}: {answer:#}", workload.causes);
         let mends = answer["causes"].as_array().into_iter().flatten().flat_map(|cause| cause["mend"].as_array());
         let mend: Vec<&str> = mends.flatten().filter_map(Value::as_str).collect();
@@ -177,10 +191,12 @@ impl Site {
         let first = &answer["causes"][0];
         println!("{}: {}\n  {}\n  {}", workload.target(), first["message"], first["evidence"], mend.join("\n  "));
         for line in mend {
-            let is_no_load = ["kubectl", "podman pull", "podman build"].iter().any(|start| line.starts_with(start));
+            let is_no_load =
+                ["kubectl", "copy=", "podman pull", "podman build"].iter().any(|start| line.starts_with(start));
             let _turn = if is_no_load { None } else { Some(ONE_LOAD_AT_A_TIME.lock().await) };
             Command::of(["bash", "-o", "pipefail", "-c", line])
                 .env("KUBECONFIG", &self.kubeconfig)
+                .env("TMPDIR", file(""))
                 .envs(&workload.variables)
                 .output()
                 .await?;

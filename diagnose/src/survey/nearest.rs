@@ -1,5 +1,7 @@
 //! The name that was probably meant by one that nobody has. Pure.
 
+use std::fmt;
+
 use loadproof_model::{
     cell::{ImageStore, RuntimeKind},
     judge::{lookup_name, near_names},
@@ -33,6 +35,12 @@ pub(crate) enum Kinship {
     SameRepository,
     /// It has the same tag in a repository that is spelt almost the same.
     SimilarRepository,
+}
+
+impl fmt::Display for Near {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "the nearest is {}, which {} has", self.name, self.holder)
+    }
 }
 
 impl Survey {

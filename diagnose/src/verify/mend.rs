@@ -99,9 +99,8 @@ impl Fault<'_> {
         let (survey, name) = (self.nodes.survey, self.name);
         let must_be_loaded = self.asked.is_some_and(AskedImage::must_be_loaded);
         let fix = self.nodes.supply(name, &self.on);
-        let nearest = survey.nearest(name).filter(|_| fix.is_empty());
-        let nearest = nearest.map(|near| format!("the nearest name is {}, which {} has; ", near.name, near.holder));
-        let nearest = nearest.unwrap_or_default();
+        let nearest =
+            survey.nearest(name).filter(|_| fix.is_empty()).map(|near| format!("{near}; ")).unwrap_or_default();
         match (fix.is_empty(), must_be_loaded) {
             (false, _) if must_be_loaded || survey.host_image(name).is_some() => (None, fix),
             (false, _) => (Some(leave_out(name)), fix),

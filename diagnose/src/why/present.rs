@@ -30,10 +30,8 @@ impl Placed<'_> {
                 report.warnings.push(format!("{image} is no longer on {node}; a new container will need it again"));
                 Vec::new()
             }
-            Some(_) if stuck.is_none() && pull_policy != "Never" => {
-                report.doubts.push(format!("{image} is not on {}, but no pull of it has failed yet", self.node));
-                Vec::new()
-            }
+            // The kubelet may be pulling it.
+            Some(_) if stuck.is_none() && pull_policy != "Never" => Vec::new(),
             Some(finding) => self.absent(reference, store, finding),
         };
         if is_always && self.is_supplied_in_vain(&causes) {

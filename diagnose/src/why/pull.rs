@@ -18,6 +18,9 @@ impl Placed<'_> {
         let pull = self.proxy(reference).or_else(|| self.failed_pull(reference));
         let (needless, mut pull) = match (needless, pull) {
             (Some(needless), Some(pull)) => (needless, pull),
+            (None, Some(pull)) if !matches!(pull.cause, Cause::NoSuchTag | Cause::NeverLoaded) => {
+                return vec![pull.because(self.nearest_name())];
+            }
             (one, other) => return one.or(other).into_iter().collect(),
         };
         match pull.cause {
@@ -118,10 +121,10 @@ impl Placed<'_> {
 
     /// Names what may have been meant. It is offered only where the tag that was asked for is known not to exist.
     pub(super) fn or_the_nearest(&self, found: Diagnosis) -> Diagnosis {
-        let Some(Near { name, holder, kinship }) = self.facts.survey.nearest(&self.container.image) else {
+        let Some(Near { name, kinship, .. }) = self.facts.survey.nearest(&self.container.image) else {
             return found;
         };
-        let found = found.because([format!("the nearest is {name}, which {holder} has")]);
+        let found = found.because(self.nearest_name());
         let is_a_slip =
             kinship == Kinship::BuiltHere || (found.cause == Cause::NoSuchTag && kinship != Kinship::SimilarRepository);
         let set = self.pods.use_loaded(Some(&name));
@@ -135,15 +138,11 @@ impl Placed<'_> {
 
     /// Has the host pull what the node cannot.
     fn through_the_host(&self, found: Diagnosis, advice: &str) -> Diagnosis {
-        let (survey, image) = (&self.facts.survey, &self.container.image);
-        let fix = self.then_use_it(self.nodes.pull_on_the_host(image));
-        let nearest = survey
-            .nearest(image)
-            .filter(|near| near.kinship != Kinship::BuiltHere && survey.host_image(image).is_none());
-        found
-            .because(nearest.map(|near| format!("the nearest is {}, which {} has", near.name, near.holder)))
-            .advise(advice)
-            .fix(fix)
+        found.advise(advice).fix(self.then_use_it(self.nodes.pull_on_the_host(&self.container.image)))
+    }
+
+    fn nearest_name(&self) -> Option<String> {
+        Some(self.facts.survey.nearest(&self.container.image)?.to_string())
     }
 
     /// Whether the nodes have no settings for a registry, and would read new ones. containerd 1 does only when told to.

@@ -1,14 +1,15 @@
 //! The commands that come with each fault.
 
+use loadproof_model::exit::Exit;
 use rstest::rstest;
 
 use super::mock::Mock;
 use crate::verify::Question;
 
 const APP: &str = "example.test/app:v1";
-const LOAD: &str = "kind load docker-image example.test/app:v1 --name dev";
-const COPY: &str = "tar=$(mktemp) && docker exec one ctr -n k8s.io images export - example.test/app:v1 >\"$tar\" \
-    && kind load image-archive \"$tar\" --name dev && rm \"$tar\"";
+const LOAD: &str = "loadproof load --cluster dev example.test/app:v1";
+const COPY: &str = "docker exec one ctr -n k8s.io images export - example.test/app:v1 \
+    | loadproof load --cluster dev --nodes=two --archive -";
 
 fn built() -> Mock {
     Mock::default().on_host(APP, "amd64")
@@ -18,8 +19,9 @@ fn built() -> Mock {
 #[case::never_loaded(built(), "missing", &[LOAD])]
 #[case::stale(built().on_both(APP, "386"), "stale", &[LOAD])]
 #[case::on_another_node(Mock::default().on("one", APP, "amd64"), "missing", &[COPY])]
-#[case::nodes_disagree(Mock::default().on("one", APP, "amd64").on("two", APP, "386"), "wrong-content", &[COPY])]
-#[case::nowhere(Mock::default(), "missing", &[
+#[case::nodes_disagree(Mock::default().on("one", APP, "amd64").on("two", APP, "386"), "wrong-content", &[])]
+#[case::nowhere(Mock::default(), "missing", &[])]
+#[case::in_a_registry(Mock::default().in_a_registry("386"), "missing", &[
     "docker exec one crictl --timeout 60s pull example.test/app:v1",
     "docker exec two crictl --timeout 60s pull example.test/app:v1",
 ])]
@@ -28,7 +30,7 @@ fn built() -> Mock {
 ])]
 #[case::near_name_of_an_old_build(built().on_both("localhost/app:v1", "386"), "misnamed", &[LOAD])]
 #[case::another_processor(Mock::default().on_both(APP, "s390x"), "wrong-platform", &[
-    "docker build --platform linux/amd64 -t example.test/app:v1 .",
+    r#"docker build --platform=linux/amd64 -t example.test/app:v1 "${BUILD_CONTEXT:?}""#,
     LOAD,
 ])]
 #[tokio::test]
@@ -36,7 +38,25 @@ async fn each_fault_has_its_commands(#[case] mock: Mock, #[case] id: &str, #[cas
     let verified = mock.verify(&Question { images: vec![APP.to_owned()], ..Question::default() }).await.unwrap();
     let [mend] = &verified.mends[..] else { panic!("{:#?}", verified.answer) };
     assert_eq!((&*mend.id.to_string(), &*mend.image), (id, APP));
-    assert_eq!(mend.mend, lines);
+    assert_eq!(mend.fix.lines(), lines);
+}
+
+#[rstest]
+#[case(false, Exit::CouldNotTell)]
+#[case(true, Exit::Success)]
+#[tokio::test]
+async fn a_build_that_the_nodes_pulled_is_not_stale(#[case] any_content: bool, #[case] exit: Exit) {
+    let question = Question { images: vec![APP.to_owned()], any_content, ..Question::default() };
+    let verified = built().on_both(APP, "386").in_a_registry("386").verify(&question).await.unwrap();
+    assert_eq!((verified.answer.exit(), verified.mends.len()), (exit, 0));
+    assert_eq!(verified.table.images[0].nodes[0].state, "pulled");
+}
+
+#[tokio::test]
+async fn a_slip_in_a_tag_is_not_pulled() {
+    let question = Question { images: vec!["example.test/app:v2".to_owned()], ..Question::default() };
+    let mend = built().in_a_registry("386").verify(&question).await.unwrap().mends.remove(0);
+    assert!(mend.fix.lines().is_empty() && mend.advice.as_ref().unwrap().contains(APP), "{mend:?}");
 }
 
 #[tokio::test]
@@ -50,8 +70,8 @@ async fn an_image_that_nodes_may_pull_is_offered_the_flags() {
 async fn an_archives_image_is_loaded_from_it() {
     let mock = built();
     let verified = mock.verify(&Question { archives: vec![mock.archive()], ..Question::default() }).await.unwrap();
-    let [line] = &verified.mends[0].mend[..] else { panic!("{:?}", verified.mends) };
-    assert!(line.contains(&*mock.archive().to_string_lossy()) && line.contains("kind load image-archive"), "{line}");
+    let [line] = &verified.mends[0].fix.lines()[..] else { panic!("{:?}", verified.mends) };
+    assert!(line.contains(&*mock.archive().to_string_lossy()) && line.contains("loadproof load"), "{line}");
 }
 
 #[tokio::test]
@@ -59,7 +79,7 @@ async fn a_listing_mends_the_names_that_no_pod_can_use() {
     let mock = Mock::default().on("one", "bare:v1", "amd64").on("two", "it's:<none>", "amd64");
     let mends = mock.verify(&Question::default()).await.unwrap().mends;
     assert_eq!(
-        Vec::from_iter(mends.iter().flat_map(|mend| &mend.mend)),
+        Vec::from_iter(mends.iter().flat_map(|mend| mend.fix.lines())),
         [
             "docker exec one ctr -n k8s.io images tag bare:v1 docker.io/library/bare:v1",
             r"docker exec two ctr -n k8s.io images rm 'it'\''s:<none>'"

@@ -28,6 +28,8 @@ pub(super) struct Mock {
     host: String,
     /// Node, name as it is stored, and processor.
     stored: Vec<(&'static str, String, &'static str)>,
+    /// The table of each node's blobs.
+    contents: String,
 }
 
 impl Default for Mock {
@@ -36,7 +38,7 @@ impl Default for Mock {
         for program in ["docker", "uname", "ctr", "crictl"] {
             symlink(PROGRAM, folder.path().join(program)).unwrap();
         }
-        Self { folder, host: String::new(), stored: Vec::new() }
+        Self { folder, host: String::new(), stored: Vec::new(), contents: "DIGEST\n".to_owned() }
     }
 }
 
@@ -59,6 +61,14 @@ impl Mock {
 
     pub(super) fn on_both(self, name: &str, build: &'static str) -> Self {
         NODES.into_iter().fold(self, |mock, node| mock.on(node, &lookup_name(name), build))
+    }
+
+    /// A registry serves every name, and the nodes that have this build of `example.test/app` pulled it.
+    pub(super) fn in_a_registry(mut self, build: &str) -> Self {
+        self.contents +=
+            &format!("{} containerd.io/distribution.source.example.test=app\n", content(build).config.digest());
+        self.write("served", "");
+        self
     }
 
     pub(super) fn archive(&self) -> PathBuf {
@@ -95,7 +105,13 @@ impl Mock {
         }
         let images = Vec::from_iter(tags.iter().map(|(id, tags)| json!({"id": id, "repoTags": tags})));
         let list = json!({"images": images}).to_string();
-        for (ending, text) in [("names", names), ("table", table), ("checks", checks), ("json", list)] {
+        for (ending, text) in [
+            ("names", names),
+            ("table", table),
+            ("checks", checks),
+            ("json", list),
+            ("contents", self.contents.clone()),
+        ] {
             self.write(&format!("{node}.{ending}"), &text);
         }
     }

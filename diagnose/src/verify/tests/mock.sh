@@ -6,6 +6,11 @@ case "$(basename "$0") $*" in
 "docker save "*) cat saved.tar ;;
 "docker exec "*) export NODE="$2" PATH="$PWD:$PATH"; shift 2; exec "$@" ;;
 "uname -m") echo x86_64 ;;
+"docker image inspect "*) echo null ;;
+"ctr namespaces ls -q") echo k8s.io ;;
+"ctr "*" content ls") cat "$NODE.contents" ;;
+"ctr "*" fetch-object "*) test -e served ;;
+"crictl "*" inspecti "*) echo '{}' ;;
 "ctr "*" ls -q") cat "$NODE.names" ;;
 "ctr "*" ls "*) cat "$NODE.table" ;;
 "ctr "*" check "*) cat "$NODE.checks" ;;
