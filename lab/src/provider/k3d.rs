@@ -50,7 +50,9 @@ fn node(naming: Naming, NodeVersions { kubernetes, containerd }: NodeVersions) -
     // As k3s does: until 1.24 a kubelet took Docker by default, and 1.22 spares only the pause image that it is told of.
     let old_flags = format!("--container-runtime=remote --pod-infra-container-image={}", pause().name());
     let flags = if kubernetes.minor < 24 { &old_flags } else { "" };
-    let release = format!("version=v{kubernetes}\nkubelet_args='{flags}'\n");
+    // Until 1.23 the scheduler also served plain HTTP, to anyone.
+    let scheduler_flags = if kubernetes.minor < 23 { "--port=0" } else { "" };
+    let release = format!("version=v{kubernetes}\nkubelet_args='{flags}'\nscheduler_args='{scheduler_flags}'\n");
     let daemons = ["kubeadm", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
     Recipe {
         naming,
