@@ -17,8 +17,11 @@ const CNI_MANIFEST: &str = "/kind/manifests/default-cni.yaml";
 
 /// No command of kind prints its default, but it is the one pinned name among the program's strings.
 pub(super) fn default_in(program: &[u8]) -> Option<String> {
-    let pinned = Regex::new("kindest/node:v[0-9.]+@sha256:[0-9a-f]{64}").expect("a valid pattern");
-    Some(format!("docker.io/{}", String::from_utf8_lossy(pinned.find(program)?.as_bytes())))
+    // Go puts nothing between its strings, so only a known beginning tells where the name starts.
+    let beginning = r"kindest|(gcr\.io|ghcr\.io|quay\.io|registry\.k8s\.io)(/[a-z0-9._-]+)*";
+    let pinned = Regex::new(&format!(r"(?-u)({beginning})/node(:[\w.-]+)?@sha256:[0-9a-f]{{64}}"));
+    let name = String::from_utf8_lossy(pinned.expect("a valid pattern").find(program)?.as_bytes());
+    Some(if name.starts_with("kindest/") { format!("docker.io/{name}") } else { name.into_owned() })
 }
 
 /// Only a running store can change its database, so the node's own misnames kindnetd as it comes up.
@@ -56,9 +59,20 @@ mod tests {
 
     #[test]
     fn kinds_default_is_cut_out_of_its_strings() {
-        let image = format!("kindest/node:v1.37.0@sha256:{}", "a1".repeat(32));
-        let program = [b"\xff\x00kindest/node:latestdelete", image.as_bytes(), b"bad record"].concat();
-        assert_eq!(default_in(&program), Some(format!("docker.io/{image}")));
+        for (registry, name) in [
+            ("docker.io/", "kindest/node:v1.37.0"),
+            ("docker.io/", "kindest/node:v1.37.0-rc.1"),
+            ("docker.io/", "kindest/node:v1.38.0-alpha.0.12_0123abc"),
+            ("docker.io/", "kindest/node"),
+            ("", "gcr.io/k8s-staging-kind/node:v1.36.1"),
+            ("", "gcr.io/k8s-staging-kind/node:v1.37.0-beta.0"),
+            ("", "registry.k8s.io/kind/node:v1.37.0"),
+            ("", "ghcr.io/a-fork/kindest/node:v1.37.0"),
+        ] {
+            let image = format!("{name}@sha256:{}", "a1".repeat(32));
+            let program = [b"\xff\x00kindest/node:latestdelete", image.as_bytes(), b"bad record"].concat();
+            assert_eq!(default_in(&program), Some(format!("{registry}{image}")));
+        }
         assert_eq!(default_in(b"#!/bin/sh\nexec kind \"$@\"\n"), None);
     }
 
