@@ -17,8 +17,8 @@ use crate::{
 const CONFIG: &str = "cluster.yaml";
 const ALL_NODES: &str = "server:*;agent:*";
 
-/// k3s would pull these at start, for no check's sake.
-const ADD_ONS: [&str; 4] = ["local-storage", "metrics-server", "servicelb", "traefik"];
+/// k3s would pull these at start, for no check's sake. It ignores a name that its release does not have.
+const ADD_ONS: [&str; 5] = ["gateway-api-crd", "local-storage", "metrics-server", "servicelb", "traefik"];
 
 pub(super) fn recipe(plan: &CellPlan, blueprint: &Blueprint) -> Result<Recipe> {
     let name = &blueprint.name;
@@ -43,9 +43,7 @@ pub(super) fn recipe(plan: &CellPlan, blueprint: &Blueprint) -> Result<Recipe> {
     let maps_ports = user_config.is_some_and(|config| !config["ports"].is_null());
     create = create.args((!maps_ports).then_some("--no-lb"));
     let nodes = if blueprint.nodes == 1 { "server:*" } else { ALL_NODES };
-    // A proxy would see CoreDNS being pulled. Elsewhere it stays, as `k3d cluster start` needs its manifest.
-    let add_ons = ADD_ONS.into_iter().chain((!blueprint.proxy_variables.is_empty()).then_some("coredns"));
-    create = create.args(add_ons.map(|add_on| format!("--k3s-arg=--disable={add_on}@server:*")));
+    create = create.args(without_add_ons(!blueprint.proxy_variables.is_empty()));
     // It ends k3s when a node comes back with another address, as every node does on podman.
     create = create.arg("--k3s-arg=--disable-network-policy@server:*");
     create = create
@@ -59,6 +57,12 @@ pub(super) fn recipe(plan: &CellPlan, blueprint: &Blueprint) -> Result<Recipe> {
     let write_kubeconfig = k3d.args(["kubeconfig", "write", name, "--output", KUBECONFIG]);
     let files = blueprint.user_config.iter().map(|text| (CONFIG, text.clone())).collect();
     Ok(Recipe { files, commands: vec![create, write_kubeconfig] })
+}
+
+/// A proxy would see CoreDNS being pulled. Elsewhere it stays, as `k3d cluster start` needs its manifest.
+fn without_add_ons(has_a_proxy: bool) -> Vec<String> {
+    let add_ons = ADD_ONS.into_iter().chain(has_a_proxy.then_some("coredns"));
+    add_ons.map(|add_on| format!("--k3s-arg=--disable={add_on}@server:*")).collect()
 }
 
 pub(super) fn kubelet_flags(plan: &CellPlan, blueprint: &Blueprint) -> Vec<String> {
@@ -83,6 +87,15 @@ fn may_refuse_cgroup_v1(node_image: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn behind_a_proxy_no_manifest_of_k3s_1_37_starts_a_pod() {
+        for manifest in ["coredns", "gateway-api-crd", "local-storage", "metrics-server", "traefik"] {
+            let flag = format!("--k3s-arg=--disable={manifest}@server:*");
+            assert!(without_add_ons(true).contains(&flag), "{manifest}");
+            assert_eq!(without_add_ons(false).contains(&flag), manifest != "coredns");
+        }
+    }
 
     #[test]
     fn only_a_kubelet_that_has_the_flag_for_cgroup_v1_gets_it() {
