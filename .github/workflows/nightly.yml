@@ -35,6 +35,7 @@ jobs:
       - name: Run it as root, which the lab's runtimes need
         run: |
           read -ra task <<<"$TASK"
-          sudo --preserve-env env "PATH=$PATH" cargo xtask "${task[@]}" --nodes lab --runtime-from lab
+          sudo --preserve-env=HOME,CARGO_HOME,RUSTUP_HOME,CI,GITHUB_ACTIONS,GITHUB_STEP_SUMMARY \
+            env "PATH=$PATH" cargo xtask "${task[@]}" --nodes lab --runtime-from lab
         env:
           TASK: ${{ matrix.task }}

@@ -31,11 +31,21 @@ fn write_stand_in(path: &Path, body: &str) {
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
 
+/// As on Ubuntu 26.04, a command gets only the variables that are named.
+const SUDO: &str = r#"names=$(echo "${1#--preserve-env=}" | tr , '|'); shift 2
+for name in $(env | cut -d= -f1 | grep -xE '\w+' | grep -vxE -e "PATH|$names"); do unset "$name"; done
+exec "$@""#;
+
 /// Runs the action's script against stand-ins for loadproof and sudo. Returns its status and loadproof's command lines.
 fn run_action(inputs: &Inputs, conformance_status: u8) -> (i32, Vec<Vec<String>>) {
+    run_action_with(inputs, &[], &format!("[ \"$1\" = gate ] || exit {conformance_status}"))
+}
+
+/// The stand-in for loadproof ends with `last_line`.
+fn run_action_with(inputs: &Inputs, variables: &[(&str, &str)], last_line: &str) -> (i32, Vec<Vec<String>>) {
     let folder = tempfile::tempdir().unwrap();
-    let loadproof = format!("printf '%s\\t' loadproof \"$@\"; echo; [ \"$1\" = gate ] || exit {conformance_status}");
-    for (name, body) in [("loadproof", loadproof.as_str()), ("sudo", "shift 2; exec \"$@\"")] {
+    let loadproof = format!("printf '%s\\t' loadproof \"$@\"; echo; {last_line}");
+    for (name, body) in [("loadproof", loadproof.as_str()), ("sudo", SUDO)] {
         write_stand_in(&folder.path().join(name), body);
     }
     let mut script = Command::new(github("actions/conformance/run.sh"));
@@ -46,7 +56,8 @@ fn run_action(inputs: &Inputs, conformance_status: u8) -> (i32, Vec<Vec<String>>
             script.env(variable, inputs.get(input).map_or(if input == "out" { "out" } else { "" }, String::as_str));
         }
     }
-    let output = script.output().unwrap();
+    // bash takes the user's id from the environment, so the script calls sudo whoever runs the tests.
+    let output = script.env("UID", "1001").envs(variables.iter().copied()).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     let printed = String::from_utf8(output.stdout).unwrap();
     let lines: Vec<Vec<String>> =
@@ -110,26 +121,68 @@ fn the_step_ends_as_the_run_did(#[case] shard: &str, #[case] of_the_run: u8, #[c
     assert_eq!(run_action(&inputs(&[("runtime", "docker"), ("shard", shard)]), of_the_run).0, of_the_step);
 }
 
-/// What `prepare.sh` asks of stand-ins for the runner's programs, where both inotify limits are 4096.
-fn prepare(runtime: &str, rootless: &str) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    let logged = "echo \"${0##*/} $*\" >>\"$GITHUB_ENV\"; [ \"$1\" != tee ] || cat";
-    for (name, body) in [("sudo", logged), ("dockerd-rootless-setuptool.sh", logged), ("sysctl", "echo 4096")] {
-        write_stand_in(&folder.path().join(name), body);
+#[rstest]
+#[case("GITHUB_STEP_SUMMARY", true)]
+#[case("LOADPROOF_PATIENCE", true)]
+#[case("https_proxy", true)]
+#[case("TOKEN_OF_A_LOADER", true)]
+#[case("HOME", false)]
+#[case("XDG_RUNTIME_DIR", false)]
+fn rootful_podman_gets_the_steps_variables_but_not_its_folders(#[case] name: &str, #[case] is_kept: bool) {
+    let has_it = format!("[ \"${name}\" = 'a, b' ]");
+    assert_eq!(run_action_with(&inputs(&[("runtime", "podman")]), &[(name, "a, b")], &has_it).0 == 0, is_kept);
+}
+
+#[test]
+fn no_script_or_workflow_asks_sudo_for_the_whole_environment() {
+    let bare = regex::Regex::new(r"sudo\b.* (-E|--preserve-env)\s").unwrap();
+    for file in ["workflows", "actions/conformance"].iter().flat_map(|folder| fs::read_dir(github(folder)).unwrap()) {
+        let path = file.unwrap().path();
+        assert!(!bare.is_match(&fs::read_to_string(&path).unwrap()), "{}", path.display());
     }
-    let (mut script, log) = (Command::new(github("actions/conformance/prepare.sh")), folder.path().join("log"));
-    script.env("PATH", format!("{}:{}", folder.path().display(), env::var("PATH").unwrap())).env("GITHUB_ENV", &log);
-    assert!(script.env("INPUT_RUNTIME", runtime).env("INPUT_ROOTLESS", rootless).output().unwrap().status.success());
+}
+
+const LOGGED: &str = "echo \"${0##*/} $*\" >>\"$GITHUB_ENV\"";
+
+/// What `prepare.sh` asks of stand-ins for the runner's programs, where both inotify limits are 4096.
+fn prepare(rootless: &str, more_programs: &[(&str, &str)]) -> String {
+    let (programs, temporary) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let sudo = format!("{LOGGED}; case $1 in tee) cat ;; install) \"$@\" ;; esac");
+    for (name, body) in [("sudo", sudo.as_str()), ("sysctl", "echo 4096")].iter().chain(more_programs) {
+        write_stand_in(&programs.path().join(name), body);
+    }
+    // Nothing else is on the PATH, as this machine may have what a runner lacks.
+    for name in ["bash", "cat", "dirname", "id", "install"] {
+        let real =
+            env::split_paths(&env::var_os("PATH").unwrap()).map(|folder| folder.join(name)).find(|file| file.exists());
+        std::os::unix::fs::symlink(real.unwrap(), programs.path().join(name)).unwrap();
+    }
+    let (mut script, log) = (Command::new(github("actions/conformance/prepare.sh")), temporary.path().join("log"));
+    script.env("PATH", programs.path()).env("GITHUB_ENV", &log).env("RUNNER_TEMP", temporary.path());
+    let output = script.env("INPUT_RUNTIME", "docker").env("INPUT_ROOTLESS", rootless).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     fs::read_to_string(log).unwrap()
 }
 
 #[test]
 fn a_runners_limit_is_raised_and_never_lowered() {
-    assert_eq!(prepare("docker", "false"), "sudo sysctl --quiet --write fs.inotify.max_user_watches=1048576\n");
+    assert_eq!(prepare("false", &[]), "sudo sysctl --quiet --write fs.inotify.max_user_watches=1048576\n");
 }
 
 #[test]
 fn a_rootless_docker_is_set_up_and_later_steps_use_it() {
-    let asked = prepare("docker", "true");
+    let asked = prepare("true", &[("dockerd-rootless-setuptool.sh", LOGGED)]);
     assert!(asked.contains("setuptool.sh install") && asked.contains("\nDOCKER_HOST=unix:///run/user/"), "{asked}");
+}
+
+#[rstest]
+#[case("28.0.4", "v28.0.4")]
+#[case("29.4.2", "docker-v29.4.2")]
+fn a_runner_without_the_rootless_extras_gets_those_of_its_docker(#[case] version: &str, #[case] tag: &str) {
+    let curl =
+        format!("{LOGGED}; until [ \"$1\" = --output ]; do shift; done; cat >\"$2\" <<'END'\n#!/bin/sh\n{LOGGED}\nEND");
+    let asked = prepare("true", &[("docker", &format!("echo {version}")), ("curl", &curl)]);
+    for words in ["--yes rootlesskit", &format!("/{tag}/contrib/dockerd-rootless.sh"), "setuptool.sh install --force"] {
+        assert!(asked.contains(words), "{asked}");
+    }
 }

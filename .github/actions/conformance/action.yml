@@ -14,7 +14,7 @@ inputs:
     description: docker or podman.
     default: docker
   rootless:
-    description: Whether the runtime runs without root. For Docker, the runner must have docker-ce-rootless-extras.
+    description: Whether the runtime runs without root.
     default: "false"
   scenarios:
     description: The scenarios to run, with spaces between them.

@@ -21,10 +21,20 @@ export XDG_RUNTIME_DIR=/run/user/$UID DBUS_SESSION_BUS_ADDRESS=unix:path=/run/us
 printf '%s\n' "XDG_RUNTIME_DIR=$XDG_RUNTIME_DIR" "DBUS_SESSION_BUS_ADDRESS=$DBUS_SESSION_BUS_ADDRESS" >>"$GITHUB_ENV"
 [[ $INPUT_RUNTIME == docker ]] || exit 0
 
-if ! command -v dockerd-rootless-setuptool.sh >/dev/null; then
-  echo "::error::rootless Docker needs the package docker-ce-rootless-extras: install it in an earlier step"
-  exit 1
-fi
 install uidmap slirp4netns
+# The runner has no apt source for docker-ce-rootless-extras, which is RootlessKit and two scripts of Docker's source.
+if ! command -v dockerd-rootless-setuptool.sh >/dev/null; then
+  install rootlesskit
+  version=$(docker version --format '{{.Server.Version}}')
+  tag=v$version
+  ((${version%%.*} < 29)) || tag=docker-$tag
+  # The scripts look for docker beside themselves.
+  folder=$(dirname "$(command -v docker)")
+  for script in dockerd-rootless.sh dockerd-rootless-setuptool.sh; do
+    curl --fail --silent --show-error --location --retry 3 --output "$RUNNER_TEMP/$script" \
+      "https://raw.githubusercontent.com/moby/moby/$tag/contrib/$script"
+    sudo install "$RUNNER_TEMP/$script" "$folder"
+  done
+fi
 dockerd-rootless-setuptool.sh install --force
 echo "DOCKER_HOST=unix://$XDG_RUNTIME_DIR/docker.sock" >>"$GITHUB_ENV"

@@ -31,7 +31,9 @@ flag out "$INPUT_OUT"
 status=0
 if [[ $INPUT_RUNTIME == podman && $INPUT_ROOTLESS != true && $UID != 0 ]]; then
   # podman is rootless for anyone but root, who must keep off the runner's own folders.
-  sudo --preserve-env --set-home env -u XDG_RUNTIME_DIR -u XDG_CONFIG_HOME "PATH=$PATH" "${command[@]}" || status=$?
+  # The sudo of Ubuntu 26.04 keeps only the variables that are named.
+  names=$(compgen -e | grep -vxE 'HOME|USER|LOGNAME|SHELL|PATH|SUDO_.*' | paste -sd, -)
+  sudo "--preserve-env=$names" --set-home env -u XDG_RUNTIME_DIR -u XDG_CONFIG_HOME "PATH=$PATH" "${command[@]}" || status=$?
   [[ ! -d $INPUT_OUT ]] || sudo chown -R "$UID" -- "$INPUT_OUT"
 else
   "${command[@]}" || status=$?
