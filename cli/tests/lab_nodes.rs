@@ -44,7 +44,8 @@ async fn is_guarded(node: &str, may_be_open: &[u16]) -> Result<()> {
     })
     .await?;
 
-    let open = ports_beyond_loopback(&run(&[&runtime(), "exec", node, "cat", "/proc/net/tcp", "/proc/net/tcp6"]).await?);
+    let open =
+        ports_beyond_loopback(&run(&[&runtime(), "exec", node, "cat", "/proc/net/tcp", "/proc/net/tcp6"]).await?);
     ensure!(open.contains(&KUBELET) && open.iter().all(|port| may_be_open.contains(port)), "it listens on {open:?}");
 
     kubectl("create serviceaccount no-rights").output().await?;
