@@ -7,9 +7,9 @@ mod waivers;
 
 use super::*;
 use crate::{
-    cell::{ImageStore, NodeOrigin},
+    cell::{ImageStore, NodeOrigin, ProviderKind, RuntimeKind},
     finding::{Finding, FindingId, Strike},
-    report::{CheckReport, FaultDetails, Shard, Verdict, samples},
+    report::{CheckReport, FaultDetails, Profile, Shard, Verdict, samples},
     user_file::UserFile,
 };
 
