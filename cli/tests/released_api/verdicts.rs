@@ -149,7 +149,7 @@ fields! { closed Wanted {
 } }
 fields! { closed Evidence {
     node: String, platform: String, store: Option<Store>, pods: BTreeMap<String, Outcome>,
-    collection: Option<Collection>
+    collection: Option<Collection>, emulated: Vec<String>
 } }
 fields! { closed Judgement { findings: Vec<Finding>, doubts: Vec<String> } }
 impls! {

@@ -1,6 +1,7 @@
 //! Independent sources of truth about an image on a node. They return plain data and judge nothing.
 
 pub mod collection;
+pub mod emulation;
 pub mod execs;
 pub mod job;
 pub mod logs;

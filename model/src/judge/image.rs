@@ -7,7 +7,10 @@ use super::{
 use crate::{
     finding::{Finding, FindingId, Witness},
     text::short_id,
-    witness::{ContainerFate, store::Store},
+    witness::{
+        ContainerFate,
+        store::{Details, Store},
+    },
 };
 
 pub(super) fn judge(wanted: &Wanted, all: &[Wanted], evidence: &Evidence, judgement: &mut Judgement) {
@@ -33,6 +36,16 @@ pub(super) fn judge(wanted: &Wanted, all: &[Wanted], evidence: &Evidence, judgem
     judgement.findings.extend(finding.map(|finding| finding.on(&evidence.node).about(&wanted.name)));
 }
 
+pub(super) fn is_foreign(details: &Details, platform: &str) -> bool {
+    !details.platforms.is_empty() && !is_for(details, platform)
+}
+
+/// Any variant counts: `linux/arm/v7` is for `linux/arm`, and `linux/arm64` is not.
+fn is_for(details: &Details, platform: &str) -> bool {
+    let mut rests = details.platforms.iter().filter_map(|own| own.strip_prefix(platform));
+    rests.any(|rest| platform.is_empty() || rest.is_empty() || rest.starts_with('/'))
+}
+
 struct Sighting<'a> {
     wanted: &'a Wanted,
     all: &'a [Wanted],
@@ -51,11 +64,15 @@ impl Sighting<'_> {
         let details = store.details.get(&name).cloned().unwrap_or_default();
         let image = store.resolve(&name);
         let platform = &self.evidence.platform;
-        if !details.platforms.is_empty() && !details.platforms.iter().any(|own| own.starts_with(platform)) {
-            let finding = self.finding(FindingId::WrongPlatform, "is not for the node's platform");
-            return Some(
-                finding.because(format!("it is for {}, and the node is {platform}", details.platforms.join(", "))),
-            );
+        let has_emulator = self.evidence.emulated.iter().any(|emulated| is_for(&details, emulated));
+        // The CRI takes a lone manifest of any platform, but of an index only the node's own.
+        if is_foreign(&details, platform) && !(has_emulator && image.is_some()) {
+            let mut finding = self
+                .finding(FindingId::WrongPlatform, "is not for the node's platform")
+                .because(format!("it is for {}, and the node is {platform}", details.platforms.join(", ")));
+            let unused = "the node has an emulator for it, but takes only its own platform from an index";
+            finding.evidence.extend(has_emulator.then(|| unused.to_owned()));
+            return Some(finding);
         }
         if let Some((image, expected)) = image.zip(self.wanted.content.as_ref())
             && image.id != expected.id

@@ -65,6 +65,8 @@ pub struct Evidence {
     pub node: String,
     /// The node's platform, as in `linux/amd64`.
     pub platform: String,
+    /// The other platforms that it has an emulator for. It is asked only if it [holds](Self::holds_a_foreign_image) one.
+    pub emulated: Vec<String>,
     /// The store.
     pub store: Option<Store>,
     /// What became of a container of each name.
@@ -111,6 +113,13 @@ pub fn focus(wanted: &[Wanted]) -> Vec<String> {
 /// The exact name that a node looks up for a pod that writes `name`.
 pub fn lookup_name(name: &str) -> String {
     name.parse::<Reference>().map_or_else(|_| name.to_owned(), |reference| reference.lookup_name())
+}
+
+impl Evidence {
+    /// Whether a name that was looked at closely is for other platforms only, so that the node's emulators matter.
+    pub fn holds_a_foreign_image(&self) -> bool {
+        self.store.iter().flat_map(|store| store.details.values()).any(|one| image::is_foreign(one, &self.platform))
+    }
 }
 
 impl Wanted {

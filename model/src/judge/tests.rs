@@ -52,7 +52,7 @@ fn node(names: &[(&str, &str)]) -> Evidence {
         platform: "linux/amd64".to_owned(),
         store: Some(store(names)),
         pods,
-        collection: None,
+        ..Evidence::default()
     }
 }
 
@@ -199,6 +199,27 @@ fn ctrs_tables_tell_what_is_whole(#[case] check: &str, #[case] platforms: &str, 
         format!(r#"{{"images": [{{"id": "{}", "repoTags": ["{A}"], "size": "3700", "uid": null}}]}}"#, content("a").id);
     let evidence =
         Evidence { store: Some(Store::parse(A, &table, &checks, &list).unwrap()), pods: BTreeMap::new(), ..node(&[]) };
+    assert_eq!(ids(&judge(&both()[..1], None, &[evidence])), expected);
+}
+
+#[rstest]
+#[case::emulated("linux/arm64", "linux/arm64", true, &[])]
+#[case::a_variant("linux/arm/v7", "linux/arm", true, &[])]
+#[case::another_emulator("linux/arm64", "linux/arm", true, &[WrongPlatform])]
+#[case::another_system("windows/arm64", "linux/arm64", true, &[WrongPlatform])]
+#[case::an_index_that_the_cri_cannot_resolve("linux/arm64", "linux/arm64", false, &[WrongPlatform])]
+fn a_foreign_image_is_right_only_where_a_pod_can_run_it(
+    #[case] platform: &str,
+    #[case] emulated: &str,
+    #[case] is_in_the_cri_list: bool,
+    #[case] expected: &[FindingId],
+) {
+    let mut foreign = store(&[(A, "a")]);
+    foreign.details.get_mut(A).unwrap().platforms = vec![platform.to_owned()];
+    foreign.images.retain(|_| is_in_the_cri_list);
+    let evidence =
+        Evidence { store: Some(foreign), emulated: vec![emulated.to_owned()], pods: BTreeMap::new(), ..node(&[]) };
+    assert!(evidence.holds_a_foreign_image() && !node(&[(A, "a")]).holds_a_foreign_image());
     assert_eq!(ids(&judge(&both()[..1], None, &[evidence])), expected);
 }
 
