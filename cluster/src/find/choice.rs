@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail};
 use kube::config::Kubeconfig;
-use loadproof_model::{exit::BadInput, text};
+use loadproof_model::{cell::ProviderKind, exit::BadInput, text};
 
 use super::Selection;
-use crate::cluster::Cluster;
+use crate::{cluster::Cluster, provider, setting};
 
 /// A local cluster by its index, a context, or both.
 #[derive(Debug, PartialEq)]
@@ -14,7 +14,41 @@ pub(super) struct Choice {
     pub context: Option<String>,
 }
 
-pub(super) fn choose(selection: &Selection, clusters: &[Cluster], kubeconfig: &Kubeconfig) -> Result<Choice> {
+/// A provider's own variable that names one of its clusters, such as `KIND_CLUSTER_NAME`.
+#[derive(Debug)]
+pub(super) struct Variable {
+    pub name: &'static str,
+    pub value: String,
+    provider: ProviderKind,
+}
+
+impl Variable {
+    /// The one that is set, unless a flag says which cluster is meant.
+    pub(super) fn beside(selection: &Selection) -> Option<Self> {
+        let set = provider::all().find_map(|(provider, tool)| {
+            let name = tool.facts().name_variable?;
+            Some(Self { name, value: setting(name)?, provider })
+        });
+        set.filter(|_| selection.cluster.is_none() && selection.context.is_none())
+    }
+
+    pub(super) fn names(&self, cluster: &Cluster) -> bool {
+        cluster.provider == self.provider && cluster.name == self.value
+    }
+
+    fn refusal(&self, clusters: &[Cluster]) -> BadInput {
+        let own = clusters.iter().filter(|cluster| cluster.provider == self.provider).map(|cluster| &*cluster.name);
+        let unknown = unknown(&format!("{} cluster", self.provider), &self.value, own.collect());
+        BadInput(format!("{} names an {unknown}\nunset it, or give --cluster or --context", self.name))
+    }
+}
+
+pub(super) fn choose(
+    selection: &Selection,
+    variable: Option<&Variable>,
+    clusters: &[Cluster],
+    kubeconfig: &Kubeconfig,
+) -> Result<Choice> {
     let contexts = || kubeconfig.contexts.iter().map(|context| context.name.as_str());
     let behind = |context: &str| {
         let server = entry_of(kubeconfig, context)?.server.as_deref()?;
@@ -36,11 +70,21 @@ pub(super) fn choose(selection: &Selection, clusters: &[Cluster], kubeconfig: &K
             bail!(BadInput(unknown("cluster", name, clusters.iter().map(|cluster| cluster.name.as_str()).collect())));
         }
     }
+    if let Some(variable) = variable {
+        candidates.retain(|index| variable.names(&clusters[*index]));
+        if candidates.is_empty() {
+            // One provider's variable that leads nowhere says nothing against another provider's cluster.
+            let is_anothers =
+                |context: &&str| behind(context).is_some_and(|at| clusters[at].provider != variable.provider);
+            return current.filter(is_anothers).map(by_context).ok_or_else(|| variable.refusal(clusters).into());
+        }
+    }
+    let is_named = selection.cluster.is_some() || variable.is_some();
     if let Some(current) = current {
         // A local tool's context is meant even if we cannot find its nodes: another cluster's would mislead.
         let is_meant = match behind(current) {
             Some(index) => candidates.contains(&index),
-            None => selection.cluster.is_none() && (clusters.is_empty() || is_a_local_tools(kubeconfig, current)),
+            None => !is_named && (clusters.is_empty() || is_a_local_tools(kubeconfig, current)),
         };
         if is_meant {
             return Ok(by_context(current));
@@ -142,9 +186,29 @@ mod tests {
         #[case] expected: Result<(Option<usize>, &str), &str>,
     ) {
         let selection = Selection { cluster: cluster.map(str::to_owned), context: context.map(str::to_owned) };
-        let chosen = choose(&selection, &clusters(count), &kubeconfig(current));
+        let chosen = choose(&selection, None, &clusters(count), &kubeconfig(current));
         match expected {
             Ok((local, context)) => assert_eq!(chosen.unwrap(), Choice { local, context: Some(context.to_owned()) }),
+            Err(words) => assert!(chosen.unwrap_err().to_string().contains(words)),
+        }
+    }
+
+    #[rstest]
+    #[case::over_a_k3d_context("dev", "k3d-edge", Ok(0))]
+    #[case::over_minikube("dev", "minikube", Ok(0))]
+    #[case::among_several("dev", "", Ok(0))]
+    #[case::unknown_beside_k3d("gone", "k3d-edge", Ok(1))]
+    #[case::unknown_beside_kind("devv", "renamed", Err("KIND_CLUSTER_NAME names an unknown kind cluster `devv`; did"))]
+    #[case::never_k3ds_name("edge", "production", Err("unknown kind cluster `edge`"))]
+    fn kinds_variable_names_only_kinds_clusters(
+        #[case] value: &str,
+        #[case] current: &str,
+        #[case] expected: Result<usize, &str>,
+    ) {
+        let variable = Variable { name: "KIND_CLUSTER_NAME", value: value.to_owned(), provider: ProviderKind::Kind };
+        let chosen = choose(&Selection::default(), Some(&variable), &clusters(2), &kubeconfig(current));
+        match expected {
+            Ok(local) => assert_eq!(chosen.unwrap().local, Some(local)),
             Err(words) => assert!(chosen.unwrap_err().to_string().contains(words)),
         }
     }

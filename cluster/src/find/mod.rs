@@ -88,7 +88,8 @@ impl Found {
                 Err(refusal) => refusals.push(format!("{refusal:#}")),
             }
         }
-        let choice = match choice::choose(selection, &clusters, &kubeconfig) {
+        let variable = choice::Variable::beside(selection);
+        let choice = match choice::choose(selection, variable.as_ref(), &clusters, &kubeconfig) {
             // The cluster may well exist, on the runtime that we cannot ask.
             Err(error) if clusters.is_empty() && !refusals.is_empty() && selection.context.is_none() => {
                 Err(anyhow!("{error}\n{}", refusals.join("\n")))
@@ -103,7 +104,15 @@ impl Found {
         if let (Some(current), None, None) = (current, &selection.cluster, &selection.context)
             && choice.context.as_ref() != Some(current)
         {
-            warnings.push(format!("this is not the cluster of the current context; for that, add --context {current}"));
+            let chosen = variable.as_ref().map(|variable| format!("{} chose this cluster, so ", variable.name));
+            warnings.push(format!(
+                "{}this is not the cluster of the current context; for that, add --context {current}",
+                chosen.unwrap_or_default()
+            ));
+        }
+        if let Some(variable) = variable.filter(|variable| !local.as_ref().is_some_and(|local| variable.names(local))) {
+            let choice::Variable { name, value, .. } = variable;
+            warnings.push(format!("{name}={value} names no cluster of its provider, so the current context's is used"));
         }
         Ok(Self {
             local,

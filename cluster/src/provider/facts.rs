@@ -76,6 +76,8 @@ pub struct Facts {
     pub config_kind: &'static str,
     /// The caller's variables that it must get in a keeper too.
     pub variables: &'static [&'static str],
+    /// The variable that names a cluster in place of its flag, if it has one.
+    pub name_variable: Option<&'static str>,
     /// The label that holds a container's cluster.
     pub cluster_label: &'static str,
     /// The label that holds a container's role.

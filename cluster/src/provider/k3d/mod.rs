@@ -66,6 +66,7 @@ impl Provider for K3d {
             pinned_version: PINNED_VERSION,
             config_kind: "Simple",
             variables: &["DOCKER_SOCK", "K3D_FIX_DNS", "K3D_FIX_MOUNTS"],
+            name_variable: None,
             cluster_label: "k3d.cluster",
             role_label: "k3d.role",
             node_roles: ["server", "agent"],

@@ -59,6 +59,7 @@ impl Provider for Kind {
             pinned_version: "0.33.0",
             config_kind: "Cluster",
             variables: &["KIND_EXPERIMENTAL_PROVIDER", "KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER"],
+            name_variable: Some("KIND_CLUSTER_NAME"),
             cluster_label: "io.x-k8s.kind.cluster",
             role_label: "io.x-k8s.kind.role",
             node_roles: ["control-plane", "worker"],
