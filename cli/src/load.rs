@@ -1,12 +1,14 @@
 //! `loadproof load`: puts images on every node of the user's own cluster, and proves that they are there.
 
-use std::path::PathBuf;
+mod pods;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
-use loadproof_cluster::find::Found;
+use loadproof_cluster::{find::Found, patience};
 use loadproof_diagnose::{answer::Answer, manifests::Source};
-use loadproof_loader::{Loaded, NodeReport, Order, Pinning, load, restart};
+use loadproof_loader::{Loaded, NodeReport, Order, Pinning, judge_what_is_left, load};
 use loadproof_model::{
     exit::{BadInput, Exit},
     reference::Reference,
@@ -14,7 +16,10 @@ use loadproof_model::{
 };
 use serde_json::json;
 
+use self::pods::{Listing, PodReport};
 use crate::answer::{self, ClusterFlags};
+
+const USUAL_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Debug, clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
@@ -22,7 +27,7 @@ pub(crate) struct Args {
     /// Images of Docker or podman, as a pod names them
     #[arg(value_name = "IMAGE", group = "what")]
     images: Vec<String>,
-    /// Load every image in this archive, which may be compressed with gzip or zstd; `-` for standard input
+    /// Load every image in this archive, which may be compressed with gzip or zstd, or OCI folder; `-` for standard input
     #[arg(long = "archive", value_name = "FILE", group = "what")]
     archives: Vec<PathBuf>,
     /// Load those images of this Kubernetes YAML or JSON file, or folder, that the host has; `-` for standard input
@@ -39,76 +44,97 @@ pub(crate) struct Args {
     /// Let the kubelet collect the images when no pod uses them
     #[arg(long)]
     no_pin: bool,
-    /// Then restart the Deployments, StatefulSets and DaemonSets that run an older build of these images
+    /// Then restart the Deployments, StatefulSets and DaemonSets whose pods have an older build or wait for the image
     #[arg(long)]
     restart: bool,
+    /// Then wait until the new build serves, and say why if it does not
+    #[arg(long, requires = "restart")]
+    wait: bool,
+    /// How long to wait, as in 90s or 2m [default: 5m]
+    #[arg(long, value_name = "TIME", requires = "wait", value_parser = duration)]
+    timeout: Option<Duration>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) async fn run(args: Args) -> Result<Exit> {
-    let (order, mut warnings) = args.order().await?;
-    let found = args.cluster.find().await?;
+    let (order, never_pulled) = args.order().await?;
+    let found = Arc::new(args.cluster.find().await?);
     let not_local = || BadInput(format!("the nodes of the {found} are no kind or k3d containers on this machine"));
-    let mut loaded = load(&order, found.local.as_ref().with_context(not_local)?, &found.hosts).await?;
-    let mut restarted = Vec::new();
-    if args.restart && loaded.findings.is_empty() && loaded.doubts.is_empty() {
-        match async { restart(&found.client().await?, &mut loaded).await }.await {
-            Ok(workloads) => restarted = workloads,
-            Err(error) => loaded.doubts.push(format!("the images are loaded, but not all was restarted: {error}")),
-        }
-    }
-    warnings.extend(found.warnings.clone());
-    loaded.warnings.splice(0..0, warnings);
+    let cluster = found.local.as_ref().with_context(not_local)?;
+    let listing = (!args.restart).then(|| Listing::begin(&found));
+    let mut loaded = load(&order, cluster, &found.hosts).await?;
+    let has_arrived = !loaded.images.is_empty() && loaded.findings.is_empty() && loaded.doubts.is_empty();
+    judge_what_is_left(&order, &never_pulled, (cluster, &found.hosts), &mut loaded).await?;
+    let wait = args.wait.then(|| args.timeout.unwrap_or_else(|| patience::stretch(USUAL_TIMEOUT)));
+    let pods = match listing {
+        _ if !has_arrived => PodReport::default(),
+        Some(listing) => listing.if_answered(&loaded),
+        None => pods::restart(&found, &mut loaded, wait).await,
+    };
+    loaded.warnings.splice(0..0, pulled_anyway(&order).chain(found.warnings.clone()));
     let answer =
         Answer { findings: loaded.findings.clone(), warnings: loaded.warnings.clone(), doubts: loaded.doubts.clone() };
+    let exit = if pods.has_failed() { Exit::Failed } else { answer.exit() };
     if args.json {
-        answer::print_json(
-            answer.exit(),
-            [answer::cluster_as_json(&found), json!(loaded), json!({"restarted": restarted})],
-        )?;
+        answer::print_json(exit, [answer::cluster_as_json(&found), json!(loaded), pods.as_json()])?;
     } else {
-        print(&found, &loaded, &restarted);
+        print(&found, &loaded);
+        pods.print_what_was_found();
         answer::print(&answer, &summary(&loaded));
+        pods.print_what_came_of_it();
     }
-    Ok(answer.exit())
+    Ok(exit)
 }
 
 impl Args {
-    /// With a warning for each image that a pod would pull although it is loaded.
+    /// With the images that a manifest forbids the nodes to pull.
     async fn order(&self) -> Result<(Order, Vec<String>)> {
         let piped = self.archives.iter().chain(&self.manifests).filter(|path| *path == "-");
         anyhow::ensure!(piped.count() <= 1, BadInput("standard input can be read only once".to_owned()));
-        let mut order = Order::default();
+        let (mut order, mut never_pulled) = (Order::default(), Vec::new());
         (order.images, order.archives, order.nodes) = (self.images.clone(), self.archives.clone(), self.nodes.clone());
         order.pinning = if self.no_pin { Pinning::NoPin } else { Pinning::Pin };
         let files = self.manifests.iter().map(|path| Source::Files(path));
         for source in files.chain(self.kustomizations.iter().map(|path| Source::Kustomization(path))) {
-            let uses = source.read("loadproof load").await?.into_iter().flat_map(|manifest| manifest.contents.uses);
-            order.images_if_present.extend(uses.map(|one| one.image));
+            for manifest in source.read("loadproof load").await? {
+                for one in &manifest.contents.uses {
+                    manifest.reference(one)?;
+                    order.images_if_present.push(one.image.clone());
+                    never_pulled.extend((one.pull_policy.as_deref() == Some("Never")).then(|| one.image.clone()));
+                }
+            }
         }
         order.images_if_present.sort();
         order.images_if_present.dedup();
-        let is_latest = |name: &&String| name.parse::<Reference>().is_ok_and(|name| name.defaults_to_always());
-        let warning = |name| format!("a pod pulls {name} anyway, unless its imagePullPolicy is IfNotPresent or Never");
-        Ok((order, self.images.iter().filter(is_latest).map(warning).collect()))
+        Ok((order, never_pulled))
     }
 }
 
-fn print(found: &Found, loaded: &Loaded, restarted: &[String]) {
+/// A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let with_unit = || Duration::try_from(text.parse::<jiff::SignedDuration>().ok()?).ok();
+    let time = text.parse().ok().map(Duration::from_secs).or_else(with_unit);
+    time.filter(|time| !time.is_zero()).ok_or("give a time above zero, as in 90s or 2m")
+}
+
+/// A warning for each image that a pod would pull although it is loaded.
+fn pulled_anyway(order: &Order) -> impl Iterator<Item = String> {
+    let is_latest = |name: &&String| name.parse::<Reference>().is_ok_and(|name| name.defaults_to_always());
+    let warning = |name| format!("a pod pulls {name} anyway, unless its imagePullPolicy is IfNotPresent or Never");
+    order.images.iter().filter(is_latest).map(warning)
+}
+
+fn print(found: &Found, loaded: &Loaded) {
     answer::say(&found.to_string());
     for image in &loaded.images {
         answer::say(&format!("  {}  {}", text::short_id(&image.id), image.names.join(", ")));
     }
     loaded.not_on_host.iter().for_each(|name| answer::say(&format!("  not on the host, so left to the nodes: {name}")));
-    restarted.iter().for_each(|workload| answer::say(&format!("  restarted {workload}")));
 }
 
 fn summary(loaded: &Loaded) -> String {
-    if loaded.images.is_empty() {
-        return "The host has none of these images, so nothing was loaded.".to_owned();
-    }
     let sum = |part: fn(&NodeReport) -> usize| loaded.nodes.iter().map(part).sum::<usize>();
     let bytes = HumanBytes(loaded.nodes.iter().map(|node| node.sent_bytes).sum());
     let sent = match sum(|node| node.sent_layers) {

@@ -55,7 +55,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     Ok(exit)
 }
 
-fn print(report: &Report, exit: Exit) {
+pub(crate) fn print(report: &Report, exit: Exit) {
     for Diagnosis { cause, message, pods, containers, nodes, evidence, advice, mend, load, .. } in &report.causes {
         say("");
         say_labelled(style(cause).red().bold(), message);

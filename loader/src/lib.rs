@@ -3,17 +3,18 @@
 //! Every node first unpacks the images under a name of ours. Only when all have done so do the real names move.
 
 mod delivery;
+mod left;
 mod load;
 mod outcome;
-mod restart;
+pub mod pods;
 mod source;
 
 use std::path::PathBuf;
 
 pub use self::{
+    left::judge_what_is_left,
     load::load,
     outcome::{Loaded, LoadedImage, NodeReport},
-    restart::restart,
 };
 
 /// What to load, and where.

@@ -6,6 +6,7 @@ use std::{
     io::{self, Write},
     ops::Range,
     os::unix::fs::FileExt,
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -51,6 +52,14 @@ impl Blob {
         Self { digest, size, produce: Arc::new(produce) }
     }
 
+    /// A whole file whose digest is known, which is open only while it is written.
+    pub(super) fn at_path(path: PathBuf, size: u64, digest: Digest) -> Self {
+        let known = digest.clone();
+        let produce =
+            move |out: &mut dyn Write| Self::in_file(File::open(&path)?.into(), 0..size, known.clone()).write(out);
+        Self { digest, size, produce: Arc::new(produce) }
+    }
+
     /// These bytes.
     pub fn of(bytes: Vec<u8>) -> Self {
         Self::new(move |out| out.write_all(&bytes)).expect("hashing cannot fail")
@@ -81,6 +90,13 @@ impl Blob {
     /// Writes its bytes.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         (self.produce)(out)
+    }
+
+    /// Its bytes, as another thread writes them.
+    pub(super) fn reader(&self) -> io::Result<io::PipeReader> {
+        let (blob, (reader, mut writer)) = (self.clone(), io::pipe()?);
+        std::thread::spawn(move || blob.write(&mut writer));
+        Ok(reader)
     }
 }
 

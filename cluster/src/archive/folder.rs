@@ -12,8 +12,14 @@ use super::{
     scan::{Files, MOST_ENTRIES},
 };
 
-/// Only the layout's own files are opened, through links too, as Bazel leaves them.
 pub(super) fn scan(folder: &Path) -> Result<Files> {
+    let mut files = Files::default();
+    for_each_file(folder, |name, file| files.add(name, file.metadata()?.len(), file))?;
+    Ok(files)
+}
+
+/// Only the layout's own files are opened, through links too, as Bazel leaves them.
+pub(super) fn for_each_file(folder: &Path, mut take: impl FnMut(&str, File) -> Result<()>) -> Result<()> {
     let has = |name: &str| folder.join(name).is_file();
     if !has("oci-layout") {
         ensure!(!(has("manifest.json") && has("version")), SKOPEO_DIR);
@@ -28,13 +34,14 @@ pub(super) fn scan(folder: &Path) -> Result<Files> {
         paths.extend(children(&algorithm)?);
         ensure!(paths.len() <= MOST_ENTRIES, "it has more than the limit of {MOST_ENTRIES} entries");
     }
-    let mut files = Files::default();
     for path in paths.iter().filter(|path| path.is_file()) {
         let name = path.strip_prefix(folder)?.to_string_lossy();
-        let add = |file: File| files.add(&name, file.metadata()?.len(), file);
-        File::open(path).map_err(Into::into).and_then(add).with_context(|| format!("at {name}"))?;
+        File::open(path)
+            .map_err(Into::into)
+            .and_then(|file| take(&name, file))
+            .with_context(|| format!("at {name}"))?;
     }
-    Ok(files)
+    Ok(())
 }
 
 fn children(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -154,7 +154,8 @@ impl Compression {
         }
     }
 
-    fn pack(self, blob: &Blob) -> io::Result<Blob> {
+    /// A layer, packed so.
+    pub fn pack(self, blob: &Blob) -> io::Result<Blob> {
         if self == Self::None {
             return Ok(blob.clone());
         }

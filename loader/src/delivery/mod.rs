@@ -44,6 +44,8 @@ pub(crate) struct Delivery {
     pub intake: Box<dyn Intake>,
     /// As last seen.
     pub store: Store,
+    /// Empty until a foreign image is seen there.
+    emulated: Vec<String>,
     pub report: NodeReport,
     /// The digest names that this load made.
     companions: BTreeSet<String>,
@@ -54,20 +56,33 @@ impl Delivery {
         let intake =
             store::of(&node).intake(&node).await.with_context(|| format!("cannot read the store of {}", node.name))?;
         let report = NodeReport { name: node.name.clone(), ..NodeReport::default() };
-        Ok(Self { node, intake, store: Store::default(), report, companions: BTreeSet::new() })
+        Ok(Self { node, intake, store: Store::default(), emulated: Vec::new(), report, companions: BTreeSet::new() })
     }
 
     pub(crate) async fn look(&mut self, focus: &[String]) -> Result<()> {
         let seen = witness::store::observe(&self.node, focus).await;
         self.store = seen.with_context(|| format!("cannot read the store of {}", self.node.name))?;
+        if self.emulated.is_empty() && self.evidence().holds_a_foreign_image() {
+            // A foreign image that this load replaces must not stop it. One that it brings was asked about already.
+            self.emulated = witness::emulation::observe(&self.node).await.unwrap_or_default();
+        }
         Ok(())
+    }
+
+    fn evidence(&self) -> Evidence {
+        let (node, platform) = (self.node.name.clone(), self.intake.platform().to_string());
+        Evidence {
+            node,
+            platform,
+            emulated: self.emulated.clone(),
+            store: Some(self.store.clone()),
+            ..Evidence::default()
+        }
     }
 
     /// What else is wrong on the node is no fault of this load, and is left out.
     pub(crate) fn judge(&self, wanted: &[Wanted]) -> Judgement {
-        let (node, platform) = (self.node.name.clone(), self.intake.platform().to_string());
-        let evidence = Evidence { node, platform, store: Some(self.store.clone()), ..Evidence::default() };
-        let mut judgement = judge::judge(wanted, None, &[evidence]);
+        let mut judgement = judge::judge(wanted, None, &[self.evidence()]);
         judgement.findings.retain(|finding| wanted.iter().any(|one| finding.image.as_ref() == Some(&one.name)));
         judgement
     }

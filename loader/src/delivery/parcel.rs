@@ -114,7 +114,15 @@ mod tests {
         let manifest = Blob::json(&layers);
         let target = manifest.descriptor(MediaType::ImageManifest);
         let layers = layers.iter().map(layer).collect();
-        Image { names: [].into(), id: String::new(), digest: String::new(), target, documents: vec![manifest], layers }
+        Image {
+            names: [].into(),
+            id: String::new(),
+            digest: String::new(),
+            target,
+            documents: vec![manifest],
+            layers,
+            emulated: None,
+        }
     }
 
     fn holding(unpacked: &[&str], blobs: &[&str]) -> Holdings {

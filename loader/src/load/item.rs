@@ -2,25 +2,27 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    path::PathBuf,
+    path::Path,
 };
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use loadproof_cluster::{
-    archive::{Platform, contents::Image},
+    archive::contents::{DigestNames, Image},
     runtime::Runtime,
 };
 use loadproof_model::{
     cell::ImageStore,
     exit::BadInput,
-    judge::{Content, Wanted},
+    judge::{Content, Wanted, lookup_name},
+    reference::Reference,
+    text::short_id,
 };
 
 use crate::{
     Loaded, LoadedImage, Order,
     delivery::Delivery,
-    source::{self, host::HostImage},
+    source::{self, Processors, archive, host::HostImage, near::HostNames},
 };
 
 const LOOKUPS_AT_ONCE: usize = 8;
@@ -39,6 +41,7 @@ pub(super) enum Origin {
     Archive(Image),
 }
 
+/// A name that the host lacks is noted, as an archive may have it.
 pub(super) async fn on_host(order: &Order, hosts: &[Runtime], loaded: &mut Loaded) -> Result<Vec<Item>> {
     let typed: Vec<&String> = order.images.iter().chain(&order.images_if_present).collect();
     let finding: Vec<_> = typed.iter().map(|name| source::host::find(hosts, name)).collect();
@@ -46,10 +49,6 @@ pub(super) async fn on_host(order: &Order, hosts: &[Runtime], loaded: &mut Loade
     let mut images: Vec<HostImage> = Vec::new();
     for (name, image) in typed.into_iter().zip(found) {
         let Some(image) = image else {
-            if order.images.contains(name) {
-                let runtimes = Vec::from_iter(hosts.iter().map(|host| host.kind.to_string())).join(" or ");
-                bail!(BadInput(format!("there is no image {name} in {runtimes}; build or pull it first")));
-            }
             loaded.not_on_host.push(name.clone());
             continue;
         };
@@ -61,19 +60,65 @@ pub(super) async fn on_host(order: &Order, hosts: &[Runtime], loaded: &mut Loade
     Ok(images.into_iter().map(|image| Item::new(Origin::Host(Box::new(image), None))).collect())
 }
 
-pub(super) async fn in_archives(paths: &[PathBuf], platform: &Platform, loaded: &mut Loaded) -> Result<Vec<Item>> {
+/// Fails if an image that must be there is neither on the host nor in an archive.
+pub(super) async fn in_archives(
+    order: &Order,
+    hosts: &[Runtime],
+    deliveries: &[Delivery],
+    loaded: &mut Loaded,
+) -> Result<Vec<Item>> {
     let mut images: Vec<Image> = Vec::new();
-    for path in paths {
-        let (more, warnings) = source::archive(path, platform).await?;
+    for path in &order.archives {
+        let given = digest_names(order, &loaded.not_on_host);
+        let (more, warnings) = archive::read(path, &given, &processors(deliveries)).await?;
         loaded.warnings.extend(warnings);
         for image in more {
+            refuse_lost_layers(path, &image, deliveries).await?;
+            loaded.not_on_host.retain(|name| !image.names.contains(&lookup_name(name)));
+            loaded.warnings.extend(source::emulation_warning(&image));
             match images.iter_mut().find(|known| known.digest == image.digest) {
                 Some(known) => known.names.extend(image.names),
                 None => images.push(image),
             }
         }
     }
+    if let Some(name) = loaded.not_on_host.iter().find(|name| order.images.contains(name)) {
+        let archives = (!order.archives.is_empty()).then(|| "the archives".to_owned());
+        let places = Vec::from_iter(hosts.iter().map(|host| host.kind.to_string()).chain(archives)).join(" or ");
+        let hint = HostNames::of(hosts).await.hint(name);
+        bail!(BadInput(format!(
+            "there is no image {name} in {places}; {}",
+            hint.as_deref().unwrap_or("build or pull it first")
+        )));
+    }
     Ok(images.into_iter().map(|image| Item::new(Origin::Archive(image))).collect())
+}
+
+pub(super) fn processors(deliveries: &[Delivery]) -> Processors {
+    let nodes = deliveries.iter().map(|delivery| delivery.node.clone()).collect();
+    Processors { own: deliveries[0].intake.platform().clone(), nodes }
+}
+
+/// The user vouches for what they typed, and not for each digest that a manifest pins.
+fn digest_names(order: &Order, unfound: &[String]) -> DigestNames {
+    let by_digest = |name: &String| name.parse::<Reference>().ok().filter(|name| name.digest.is_some());
+    DigestNames {
+        to_match: unfound.iter().filter_map(by_digest).collect(),
+        vouched_for: unfound.iter().filter(|name| order.images.contains(name)).filter_map(by_digest).collect(),
+    }
+}
+
+/// An archive may leave out a layer only if every node has it.
+async fn refuse_lost_layers(path: &Path, image: &Image, deliveries: &[Delivery]) -> Result<()> {
+    for delivery in deliveries.iter().filter(|_| image.layers.iter().any(|layer| layer.blob.is_none())) {
+        let held = delivery.holdings().await?;
+        let mut needed = image.layers.iter().skip(held.unpacked_layers(&image.diff_ids()));
+        if let Some(lost) = needed.find(|layer| layer.blob.is_none() && !held.blobs.contains(&layer.digest)) {
+            let (layer, id) = (short_id(&lost.digest), short_id(&image.id));
+            bail!(archive::refusal(path, format!("it lacks the layer {layer} of the image {id}")));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn refuse_shared_names(items: &[Item]) -> Result<()> {
@@ -125,6 +170,11 @@ impl Item {
                     .resolve(name)
                     .filter(|_| store.details.get(name).is_some_and(|details| details.target == self.likely_id()))
             });
+        // So does one that got a manifest of that index alone, by the digest name that came with it.
+        let digest = format!("@{}", self.likely_id());
+        let mut on_nodes = deliveries.iter().flat_map(|delivery| &delivery.store.images);
+        let told =
+            told.or_else(|| on_nodes.find(|image| image.repo_digests.iter().any(|name| name.ends_with(&digest))));
         self.id = self.id.clone().or(told.map(|image| image.id.clone()));
         let lacks = |delivery: &&Delivery| self.id.is_none() || !delivery.has(&self.wanted());
         self.lacking = deliveries.iter().filter(lacks).map(|delivery| delivery.node.name.clone()).collect();

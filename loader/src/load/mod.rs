@@ -45,7 +45,7 @@ async fn run(order: &Order, cluster: &Cluster, hosts: &[Runtime]) -> Result<Load
     let opening = try_join_all(nodes.into_iter().map(Delivery::open));
     let (on_host, deliveries) = tokio::join!(item::on_host(order, hosts, &mut loaded), opening);
     let (mut items, mut deliveries) = (on_host?, deliveries?);
-    items.extend(item::in_archives(&order.archives, deliveries[0].intake.platform(), &mut loaded).await?);
+    items.extend(item::in_archives(order, hosts, &deliveries, &mut loaded).await?);
     item::refuse_shared_names(&items)?;
     if items.is_empty() {
         return Ok(loaded);

@@ -9,7 +9,7 @@ use loadproof_model::text;
 
 use super::{
     failure,
-    item::{Item, Origin},
+    item::{Item, Origin, processors},
 };
 use crate::{
     Loaded,
@@ -86,7 +86,7 @@ async fn read_the_host(
     }
     let _step = console::user_attended_stderr()
         .then(|| progress::step(format!("reading {}", text::count(images.len(), "image"))));
-    for (image, how) in host::read(&images, &(&all - &needed), deliveries[0].intake.platform(), warnings).await? {
+    for (image, how) in host::read(&images, &(&all - &needed), &processors(deliveries), warnings).await? {
         items.iter_mut().filter(|item| *item.names() == image.names).for_each(|item| item.set_read(image.clone(), how));
     }
     Ok(())

@@ -18,7 +18,7 @@ use loadproof_model::{
 };
 use serde::Deserialize;
 
-use super::{push, sizes};
+use super::{Processors, emulation_warning, push, sizes};
 
 /// Below this, `save` is done before a push has begun.
 const SMALLEST_PUSHED: u64 = 32 << 20;
@@ -79,16 +79,15 @@ pub(crate) async fn find(hosts: &[Runtime], typed: &str) -> Result<Option<HostIm
 pub(crate) async fn read(
     images: &[&HostImage],
     unneeded: &HashSet<String>,
-    platform: &Platform,
+    nodes: &Processors,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<(Image, &'static str)>> {
     let blobs: HashMap<String, u64> = unneeded.iter().flat_map(|diff_id| sizes::of_layer(diff_id)).collect();
     let (mut read, mut to_save) = (Vec::new(), Vec::new());
     for &image in images {
         if image.is_worth_a_push(&blobs).await {
-            let pushed = push::read(image, blobs.clone(), platform)
-                .await
-                .and_then(|content| image.take(vec![content], platform));
+            let pushed =
+                push::read(image, blobs.clone(), nodes).await.and_then(|content| image.take(vec![content], &nodes.own));
             match pushed {
                 Ok(pushed) => {
                     read.push((pushed, "push"));
@@ -104,9 +103,13 @@ pub(crate) async fn read(
     to_save.sort_by_key(|image| image.host.kind);
     for of_one_host in to_save.chunk_by(|a, b| a.host.kind == b.host.kind) {
         let kept = save(of_one_host, unneeded.iter().chain(blobs.keys()).cloned().collect()).await?;
+        let runs = nodes
+            .to_read(|runs| kept.all(runs))
+            .await
+            .with_context(|| format!("cannot read {}", of_one_host[0].name))?;
         for image in of_one_host {
-            let listed = kept.all(platform).with_context(|| format!("cannot read {}", image.name))?;
-            read.push((image.take(listed, platform)?, "save"));
+            let listed = kept.all(&runs).with_context(|| format!("cannot read {}", image.name))?;
+            read.push((image.take(listed, &nodes.own)?, "save"));
         }
     }
     for layer in read
@@ -116,6 +119,7 @@ pub(crate) async fn read(
     {
         sizes::remember(&layer.diff_id, &layer.digest, layer.size);
     }
+    warnings.extend(read.iter().filter_map(|(image, _)| emulation_warning(image)));
     Ok(read)
 }
 

@@ -3,29 +3,35 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use loadproof_model::{
-    reference::{Reference, is_image_id, is_import_name},
-    text::short_id,
-};
+use loadproof_model::text::short_id;
 use oci_spec::image::{self as oci, ImageManifestBuilder, MediaType};
 
-use super::{Image, Kept, KeptFile, Layer, names_for};
+use super::{Image, Kept, KeptFile, Layer};
 use crate::archive::{
-    Blob, Platform,
+    Blob, Containerd, Platform,
     documents::{Config, Descriptor, DockerImage, Listing},
     json::List,
-    media,
+    media::{self, Unpacking},
     packing::Packing,
 };
 
 /// Indexes that list each other many times would otherwise multiply.
 const MOST_DOCUMENTS_OF_AN_IMAGE: usize = 64;
 
-/// What a manifest or an index holds for a platform.
+/// What the nodes can run.
+#[derive(Clone, Debug)]
+pub struct Runs {
+    /// Their platform.
+    pub own: Platform,
+    /// The others that they have an emulator for.
+    pub emulated: Vec<Platform>,
+}
+
+/// What a manifest or an index holds for the nodes.
 pub enum Held {
-    /// Its build, with no name yet.
+    /// Their build, with no name yet.
     Image(Box<Image>),
-    /// No build for it, but for these.
+    /// No build for them, but for these.
     Foreign(BTreeSet<String>),
     /// A signature, an SBOM or the like.
     Artifact,
@@ -35,66 +41,25 @@ pub enum Held {
 type ListedLayer<'a> = (String, u64, Option<&'a KeptFile>);
 
 impl Kept {
-    /// Every image under the names that a pod would look it up by, and a warning for each name that is no image.
-    pub fn named_images(&self, platform: &Platform) -> loadproof_model::Result<(Vec<Image>, Vec<String>)> {
-        Ok(self.name(self.list(platform)?, platform)?)
-    }
-
     /// All that it lists at its top, without the names.
-    pub fn all(&self, platform: &Platform) -> loadproof_model::Result<Vec<Held>> {
-        Ok(self.list(platform)?.into_iter().map(|(_, held)| held).collect())
+    pub fn all(&self, runs: &Runs) -> loadproof_model::Result<Vec<Held>> {
+        Ok(self.list(runs)?.into_iter().map(|(_, held)| held).collect())
     }
 
     /// What the manifest or index with this digest holds.
-    pub fn under(&self, digest: &str, media_type: &str, platform: &Platform) -> loadproof_model::Result<Held> {
+    pub fn under(&self, digest: &str, media_type: &str, runs: &Runs) -> loadproof_model::Result<Held> {
         let mut allowance = MOST_DOCUMENTS_OF_AN_IMAGE;
-        Ok(self.descend(digest, media_type, platform, &mut allowance)?)
+        Ok(self.descend(digest, media_type, runs, &mut allowance)?)
     }
 
-    fn name(&self, listed: Vec<(Vec<String>, Held)>, platform: &Platform) -> Result<(Vec<Image>, Vec<String>)> {
-        let (mut images, mut nameless, mut warnings) = (Vec::<Image>::new(), Vec::new(), Vec::new());
-        for (names, held) in listed {
-            let written = names.iter().filter(|name| !is_image_id(name) && !is_import_name(name));
-            let references = written.map(|name| name.parse()).collect::<Result<Vec<Reference>, _>>()?;
-            match (held, references.first()) {
-                (Held::Image(image), None) => nameless.push(image.id),
-                (Held::Image(image), Some(_)) => {
-                    let is_untrue = |one: &&Reference| one.digest.as_ref().is_some_and(|own| *own != image.digest);
-                    // Docker's layout has no manifest to compare with.
-                    if let Some(untrue) = references.iter().find(is_untrue).filter(|_| self.at("index.json").is_some())
-                    {
-                        bail!("{untrue} names a digest that its content does not have");
-                    }
-                    images.push(Image { names: references.iter().flat_map(names_for).collect(), ..*image });
-                }
-                (Held::Foreign(has), Some(name)) => bail!(no_build(&name.to_string(), &has, platform)),
-                (Held::Artifact, Some(name)) => {
-                    warnings.push(format!("{name} is no image that can run, and is left out"))
-                }
-                (_, None) => {}
-            }
-        }
-        if let Some(id) = nameless.iter().find(|id| images.iter().all(|image| image.id != **id)) {
-            bail!(
-                "the image {} has no whole name, such as app:v1, for a pod to ask for; save it by its name",
-                short_id(id)
-            );
-        }
-        ensure!(!images.is_empty(), "it holds no named image for {platform}");
-        Ok((images, warnings))
-    }
-
-    fn list(&self, platform: &Platform) -> Result<Vec<(Vec<String>, Held)>> {
+    pub(super) fn list(&self, runs: &Runs) -> Result<Vec<(Vec<String>, Held)>> {
         let index = self.at("index.json").map(KeptFile::json::<Listing>).transpose()?;
         // Early Docker 25 leaves an image that was saved by digest out of its index.
         if let Some((index, _)) = index.filter(|(index, _)| !index.manifests.is_empty()) {
             let listed = |top: &Descriptor| {
                 let name = top.containerd_name().or(top.oci_name()).filter(|name| name.contains(['/', ':', '@']));
-                let held = if top.is_attestation() {
-                    Held::Artifact
-                } else {
-                    self.under(&top.digest, &top.media_type, platform)?
-                };
+                let held =
+                    if top.is_attestation() { Held::Artifact } else { self.under(&top.digest, &top.media_type, runs)? };
                 Ok((Vec::from_iter(name.map(str::to_owned)), held))
             };
             return index.manifests.iter().map(listed).collect();
@@ -102,10 +67,10 @@ impl Kept {
         let absent = "it has neither index.json nor manifest.json at its top; `loadproof inspect` tells what it is";
         let (listed, _) = self.at("manifest.json").context(absent)?.json::<List<DockerImage>>()?;
         let names = |one: &DockerImage| one.repo_tags.iter().map(|name| name.to_string()).collect();
-        listed.iter().map(|one| Ok((names(one), self.of_docker(one, platform)?))).collect()
+        listed.iter().map(|one| Ok((names(one), self.of_docker(one, runs)?))).collect()
     }
 
-    fn descend(&self, digest: &str, media_type: &str, platform: &Platform, allowance: &mut usize) -> Result<Held> {
+    fn descend(&self, digest: &str, media_type: &str, runs: &Runs, allowance: &mut usize) -> Result<Held> {
         *allowance = allowance.checked_sub(1).context("its indexes nest too deeply")?;
         if !media::is_index(media_type) && !media::is_manifest(media_type) {
             return Ok(Held::Artifact);
@@ -119,27 +84,53 @@ impl Kept {
             let layer =
                 |one: &Descriptor| (one.digest.to_string(), one.size.unsigned_abs(), self.with_digest(&one.digest));
             let layers = listing.layers.iter().map(layer).collect();
-            return assemble(self.document(&listing.config.digest)?, layers, (target, blob), platform);
+            let held = assemble(self.document(&listing.config.digest)?, layers, (target, blob), runs)?;
+            if matches!(held, Held::Image(_)) {
+                listing.layers.iter().try_for_each(|layer| self.check_listed(layer))?;
+            }
+            return Ok(held);
         }
         let is_present = |child: &&Descriptor| !child.is_attestation() && self.with_digest(&child.digest).is_some();
-        let is_read_by_a_node = |child: &&Descriptor| child.platform().is_none_or(|own| is_for(&own, platform));
+        let is_read_by_a_node = |child: &&Descriptor| child.platform().is_none_or(|own| runs.is_native(&own));
+        let is_emulated = |child: &&Descriptor| child.platform().is_some_and(|own| runs.is_emulated(&own));
         let read: Vec<&Descriptor> = listing.manifests.iter().filter(is_read_by_a_node).collect();
-        for child in read.iter().copied().filter(is_present) {
-            if let Held::Image(mut image) = self.descend(&child.digest, &child.media_type, platform, allowance)? {
-                image.digest = digest.to_owned();
-                // Otherwise a node would want the others' content too, so it gets the manifest alone.
-                if read.len() == 1 && media::is_manifest(&child.media_type) {
-                    image.target = target;
-                    image.documents.push(blob);
+        let mut others: BTreeSet<String> = BTreeSet::new();
+        for child in read.iter().copied().chain(listing.manifests.iter().filter(is_emulated)).filter(is_present) {
+            match self.descend(&child.digest, &child.media_type, runs, allowance)? {
+                Held::Image(mut image) => {
+                    image.digest = digest.to_owned();
+                    // Otherwise a node would want other content too, or find none, so it gets the manifest alone.
+                    if read.len() == 1 && image.emulated.is_none() && media::is_manifest(&child.media_type) {
+                        image.target = target;
+                        image.documents.push(blob);
+                    }
+                    return Ok(Held::Image(image));
                 }
-                return Ok(Held::Image(image));
+                Held::Foreign(has) => others.extend(has),
+                Held::Artifact => {}
             }
         }
-        let others = listing.manifests.iter().filter(is_present).filter_map(Descriptor::platform);
-        Ok(Held::Foreign(others.map(|own| own.to_string()).collect()))
+        let listed = listing.manifests.iter().filter(is_present).filter_map(Descriptor::platform);
+        others.extend(listed.map(|own| own.to_string()));
+        Ok(Held::Foreign(others))
     }
 
-    fn of_docker(&self, listed: &DockerImage, platform: &Platform) -> Result<Held> {
+    /// A layer may be left out, as the nodes may have it. One that is there must be what its manifest says.
+    fn check_listed(&self, layer: &Descriptor) -> Result<()> {
+        let (id, kind, file) = (short_id(&layer.digest), &*layer.media_type, self.with_digest(&layer.digest));
+        if let (None, Some(other)) = (file, self.at(&format!("blobs/{}", layer.digest.replacen(':', "/", 1)))) {
+            bail!("a layer is corrupt: blob {id} has the digest {}", short_id(&other.digest));
+        }
+        match (media::unpacking(kind, Containerd::V2), file.and_then(|file| file.packing)) {
+            (None, _) => bail!("the layer {id} has the media type `{kind}`, which a node does not unpack"),
+            (Some(Unpacking::AsItIs), Some(packing)) => {
+                bail!("the layer {id} is compressed with {packing}, which its media type `{kind}` does not say")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn of_docker(&self, listed: &DockerImage, runs: &Runs) -> Result<Held> {
         let at = |path: &str| self.at(path).with_context(|| format!("it lacks the file {path}"));
         let (config, layers) =
             (at(&listed.config)?, listed.layers.iter().map(|path| at(path)).collect::<Result<Vec<_>>>()?);
@@ -156,7 +147,7 @@ impl Kept {
         let manifest =
             Blob::json(&manifest.config(describe(config, MediaType::ImageConfig)?).layers(described).build()?);
         let layers = layers.into_iter().map(|layer| (layer.digest.clone(), layer.size, Some(layer))).collect();
-        assemble(config, layers, (manifest.descriptor(MediaType::ImageManifest), manifest), platform)
+        assemble(config, layers, (manifest.descriptor(MediaType::ImageManifest), manifest), runs)
     }
 
     fn document(&self, digest: &str) -> Result<&KeptFile> {
@@ -168,21 +159,23 @@ impl Kept {
 /// Says that an image is for other platforms, and what to do.
 pub fn no_build(name: &str, has: &BTreeSet<String>, platform: &Platform) -> String {
     let has = if has.is_empty() { "no platform".to_owned() } else { Vec::from_iter(has.iter().cloned()).join(", ") };
-    format!("{name} has content for {has}, and the nodes are {platform}; build or pull it with `--platform {platform}`")
+    let advice = format!("build or pull it with `--platform {platform}`");
+    format!("{name} has content for {has}, and the nodes are {platform} with no emulator for that; {advice}")
 }
 
 fn assemble(
     config: &KeptFile,
     layers: Vec<ListedLayer>,
     (target, manifest): (oci::Descriptor, Blob),
-    platform: &Platform,
+    runs: &Runs,
 ) -> Result<Held> {
     let (settings, config) = config.json::<Config>()?;
     if settings.rootfs.is_none() || ["", "unknown"].contains(&&*settings.os) {
         return Ok(Held::Artifact);
     }
-    if !is_for(&settings.platform(), platform) {
-        return Ok(Held::Foreign([settings.platform().to_string()].into()));
+    let emulated = Some(settings.platform()).filter(|own| !runs.is_native(own));
+    if let Some(foreign) = emulated.as_ref().filter(|own| !runs.is_emulated(own)) {
+        return Ok(Held::Foreign([foreign.to_string()].into()));
     }
     let (id, count) = (config.digest().to_string(), settings.diff_ids().len());
     ensure!(
@@ -192,7 +185,7 @@ fn assemble(
         layers.len()
     );
     let layer = |((digest, size, file), diff_id): (ListedLayer, String)| {
-        // A node checks a compressed one as it unpacks it.
+        // A compressed one takes long to check, which is left to `Layer::damage`.
         let is_corrupt = file.is_some_and(|file| file.packing.is_none() && digest != diff_id);
         ensure!(
             !is_corrupt,
@@ -210,10 +203,23 @@ fn assemble(
         documents: vec![manifest, config],
         id,
         target,
+        emulated,
     })))
 }
 
-/// An import that names its platform takes that very one, and no older variant.
-fn is_for(content: &Platform, platform: &Platform) -> bool {
-    platform.rank(content) == Some((false, 0))
+impl Runs {
+    /// Nodes of this platform, with no emulator.
+    pub fn only(own: &Platform) -> Self {
+        Self { own: own.clone(), emulated: Vec::new() }
+    }
+
+    /// An import that names its platform takes that very one, and no older variant.
+    fn is_native(&self, content: &Platform) -> bool {
+        self.own.rank(content) == Some((false, 0))
+    }
+
+    /// An emulator runs the older variants of its processor too.
+    fn is_emulated(&self, content: &Platform) -> bool {
+        self.emulated.iter().any(|emulator| matches!(emulator.rank(content), Some((false, _))))
+    }
 }

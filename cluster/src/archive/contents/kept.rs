@@ -6,6 +6,7 @@ use std::{
     fs::File,
     io::{self, BufRead, Read},
     os::unix::fs::FileExt,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -17,6 +18,7 @@ use sha2::{Digest, Sha256};
 use crate::archive::{
     Blob,
     entries::{Damage, Entries},
+    folder,
     json::{LARGEST_JSON, Unreadable},
     packing::{BUFFER, Packing, instead_of_tar, peek},
     scan::{MOST_ENTRIES, clean},
@@ -31,6 +33,8 @@ pub struct Kept {
     by_digest: HashMap<String, KeptFile>,
     digests: HashMap<String, String>,
     links: HashMap<String, String>,
+    /// The layout's folder, as it was typed, if it is in one.
+    pub(super) folder: Option<PathBuf>,
 }
 
 /// One of them.
@@ -76,6 +80,21 @@ impl Kept {
             return Self::of_stream(file, &HashSet::new());
         }
         Ok(Self::read(file.try_clone()?, &Place::Archive(Arc::new(file)), &HashSet::new())?)
+    }
+
+    /// Copies nothing of an OCI layout in a folder.
+    pub fn of_folder(path: &Path) -> Result<Self> {
+        let mut kept = Self { folder: Some(path.to_owned()), ..Self::default() };
+        folder::for_each_file(path, |name, file| {
+            let file = Arc::new(file);
+            let mut read = Stretch::at(&file, 0).take(&mut &*file, &Place::Archive(Arc::clone(&file)))?;
+            // A layout that many builds were added to has more files than may be open at once.
+            read.blob = Some(Blob::at_path(path.join(name), read.size, read.digest.parse()?));
+            kept.digests.insert(name.to_owned(), read.digest.clone());
+            kept.insert(read);
+            Ok(())
+        })?;
+        Ok(kept)
     }
 
     /// Copies each file to a temporary one, unless its digest is in `unneeded`.
@@ -201,9 +220,7 @@ impl Stretch {
 
 /// How large a layer is once it is decompressed.
 pub fn plain_size(layer: Blob) -> io::Result<u64> {
-    let (reader, mut writer) = io::pipe()?;
-    std::thread::spawn(move || layer.write(&mut writer));
-    io::copy(&mut unpacked(reader)?, &mut io::sink())
+    io::copy(&mut unpacked(layer.reader()?)?, &mut io::sink())
 }
 
 fn unpacked<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {

@@ -4,19 +4,21 @@
 
 mod images;
 mod kept;
+mod naming;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, io};
 
-use loadproof_model::reference::Reference;
+use loadproof_model::{reference::Reference, text::short_id};
 use oci_spec::image::Descriptor;
 
 pub use self::{
-    images::{Held, no_build},
+    images::{Held, Runs, no_build},
     kept::{Kept, KeptFile, Stretch, plain_size},
+    naming::DigestNames,
 };
-use super::Blob;
+use super::{Blob, Platform, stored::Stored};
 
 /// An image for one platform, and the names that it is to have.
 #[derive(Clone, Debug)]
@@ -33,6 +35,8 @@ pub struct Image {
     pub documents: Vec<Blob>,
     /// From the base up.
     pub layers: Vec<Layer>,
+    /// Its platform, if the nodes need an emulator for it.
+    pub emulated: Option<Platform>,
 }
 
 /// One layer of an image.
@@ -46,6 +50,21 @@ pub struct Layer {
     pub diff_id: String,
     /// `None` if the source lacks it, or it was not kept.
     pub blob: Option<Blob>,
+}
+
+impl Layer {
+    /// Reads its blob, if it has one, and says why a node could not unpack it.
+    pub fn damage(&self) -> io::Result<Option<String>> {
+        let Some(blob) = &self.blob else { return Ok(None) };
+        let Stored { diff_id, damage, .. } = Stored::read(blob.reader()?, self.size)?;
+        Ok(match diff_id {
+            Err(cause) => Some(format!("does not decompress ({cause})")),
+            Ok(real) if real != self.diff_id => {
+                Some(format!("has the content {}, and its config says {}", short_id(&real), short_id(&self.diff_id)))
+            }
+            Ok(_) => damage,
+        })
+    }
 }
 
 impl Image {

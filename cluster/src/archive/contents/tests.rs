@@ -4,14 +4,14 @@ use std::{collections::HashSet, fs::File, io::Write};
 
 use rstest::rstest;
 
-use super::{Image, Kept};
+use super::{DigestNames, Image, Kept, Runs};
 use crate::archive::{
-    Blob, Platform,
+    Blob,
     write::{Compression, Content, Files},
 };
 
-fn nodes() -> Platform {
-    "linux/amd64".parse().unwrap()
+fn nodes() -> Runs {
+    Runs::only(&"linux/amd64".parse().unwrap())
 }
 
 fn content(architecture: &str, layers: &[&str]) -> Content {
@@ -29,7 +29,7 @@ fn bytes(files: &Files) -> Vec<u8> {
 
 fn read(bytes: &[u8]) -> Result<Vec<Image>, String> {
     Kept::of_stream(bytes, &HashSet::new())
-        .and_then(|kept| Ok(kept.named_images(&nodes())?.0))
+        .and_then(|kept| Ok(kept.named_images(&nodes(), &DigestNames::default())?.0))
         .map_err(|error| format!("{error:#}"))
 }
 
@@ -59,7 +59,8 @@ fn a_file_gives_the_same_layers_however_it_is_compressed(
         (tempfile::tempdir().unwrap(), [["base", "a"], ["base", "b"]].map(|layers| content("amd64", &layers)));
     let path = folder.path().join("images");
     Files::docker([("a:v1", &a), ("b:v1", &b)]).write(&path, compression).unwrap();
-    let (images, _) = Kept::of_file(File::open(path).unwrap()).unwrap().named_images(&nodes()).unwrap();
+    let (images, _) =
+        Kept::of_file(File::open(path).unwrap()).unwrap().named_images(&nodes(), &DigestNames::default()).unwrap();
     let mut text = Vec::new();
     images
         .iter()
@@ -89,7 +90,7 @@ fn a_layer_that_no_node_needs_is_not_kept() {
     let image = content("amd64", &["base", "top"]);
     let unneeded = [image.layers[0].digest().to_string()].into();
     let kept = Kept::of_stream(&bytes(&Files::docker([("app:v1", &image)]))[..], &unneeded).unwrap();
-    let (images, _) = kept.named_images(&nodes()).unwrap();
+    let (images, _) = kept.named_images(&nodes(), &DigestNames::default()).unwrap();
     assert_eq!(
         Vec::from_iter(images[0].layers.iter().map(|layer| (layer.size, layer.blob.is_some()))),
         [(4, false), (3, true)]
@@ -117,4 +118,77 @@ fn what_cannot_be_loaded_is_refused_with_its_cause() {
         let error = read(&archive).unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+/// A node's CRI takes a lone manifest of any platform, but finds nothing in an index that lacks its own.
+#[rstest]
+#[case::alone(&["arm64"], &["arm64"], "arm64")]
+#[case::pulled_for_another_platform(&["amd64", "arm64"], &["arm64"], "arm64")]
+#[case::beside_a_native_build(&["arm64", "amd64"], &["arm64", "amd64"], "amd64")]
+fn an_emulated_build_is_taken_last_and_without_its_index(
+    #[case] listed: &[&str],
+    #[case] present: &[&str],
+    #[case] taken: &str,
+) {
+    let (mut files, mut absent) = (Files::default(), Files::default());
+    let children = listed.iter().map(|architecture| {
+        let files = if present.contains(architecture) { &mut files } else { &mut absent };
+        files.add_image(&content(architecture, &["a"]), Compression::None, &Compression::None.media_type()).unwrap()
+    });
+    let children = children.collect();
+    let index = files.add_index(children);
+    files.name(vec![("app:v1", index.clone())]);
+    let kept = Kept::of_stream(&bytes(&files)[..], &HashSet::new()).unwrap();
+    let with = |emulator: &str| {
+        kept.named_images(&Runs { emulated: vec![emulator.parse().unwrap()], ..nodes() }, &DigestNames::default())
+    };
+    let (image, is_native) = (with("linux/arm64").unwrap().0.remove(0), taken == "amd64");
+    assert_eq!(
+        (image.id, image.digest),
+        (content(taken, &["a"]).config.digest().to_string(), index.digest().to_string())
+    );
+    assert_eq!(
+        [image.emulated.is_none(), image.target.digest() == index.digest(), with("linux/arm").is_ok()],
+        [is_native; 3]
+    );
+}
+
+#[test]
+fn a_name_from_outside_goes_to_the_image_with_its_digest_and_earlier_builds_are_left_out() {
+    let mut files = Files::default();
+    let builds = ["old", "new"].map(|layer| {
+        files.add_image(&content("amd64", &[layer]), Compression::None, &Compression::None.media_type()).unwrap()
+    });
+    files.name(builds.iter().map(|build| ("", build.clone())).collect());
+    let folder = tempfile::tempdir().unwrap();
+    tar::Archive::new(&bytes(&files)[..]).unpack(&folder).unwrap();
+    let named = |digest: &str| {
+        let names = vec![format!("x.test/app@{digest}").parse().unwrap()];
+        let given = DigestNames { to_match: names.clone(), vouched_for: names };
+        Kept::of_folder(folder.path()).unwrap().named_images(&nodes(), &given)
+    };
+    let (images, warnings) = named(builds[1].digest().as_ref()).unwrap();
+    assert_eq!((images.len(), images[0].target.digest(), warnings.len()), (1, builds[1].digest(), 0));
+    assert_eq!(images[0].names, [format!("x.test/app@{}", builds[1].digest())].into());
+    let refusal = named(&format!("sha256:{}", "0".repeat(64))).unwrap_err().to_string();
+    assert!(refusal.contains("add the argument NAME@sha256:"), "{refusal}");
+}
+
+#[rstest]
+#[case::the_only_one("a", true, Some(0))]
+#[case::by_its_tag("b:v2", true, Some(2))]
+#[case::one_of_two("b", true, None)]
+#[case::not_typed("a", false, None)]
+fn a_docker_archive_takes_a_digest_only_on_the_users_word(
+    #[case] name: &str,
+    #[case] is_typed: bool,
+    #[case] named: Option<usize>,
+) {
+    let [a, b, c] = ["a", "b", "c"].map(|layer| content("amd64", &[layer]));
+    let archive = bytes(&Files::docker([("a:v1", &a), ("b:v1", &b), ("b:v2", &c)]));
+    let names = vec![format!("{name}@sha256:{}", "0".repeat(64)).parse().unwrap()];
+    let given = DigestNames { vouched_for: if is_typed { names.clone() } else { Vec::new() }, to_match: names };
+    let (images, warnings) =
+        Kept::of_stream(&archive[..], &HashSet::new()).unwrap().named_images(&nodes(), &given).unwrap();
+    assert_eq!((images.iter().position(|image| image.names.len() == 2), warnings.len()), (named, named.iter().len()));
 }
