@@ -126,6 +126,12 @@ impl Lab {
         Ok(self.part(&Part::Conda(CondaPackages::kubernetes(self.kubernetes))).await?.join("bin/kubectl"))
     }
 
+    /// The folders with Tilt, Helm and ko, and with the Go that ko calls.
+    pub async fn build_tools(&self) -> loadproof_model::Result<Vec<PathBuf>> {
+        let tools = self.part(&Part::Conda(CondaPackages::build_tools())).await?;
+        Ok(vec![tools.join("bin"), parts::toolchain(self).await?.with_file_name("")])
+    }
+
     /// The folder with the nodes' `containerd` and `ctr`.
     pub async fn containerd(&self, containerd: Containerd) -> Result<PathBuf> {
         let (part, folder) = nodes::containerd_source(containerd.into());

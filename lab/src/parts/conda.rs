@@ -23,6 +23,11 @@ impl CondaPackages {
         Self { name: "kubernetes", packages: own.into_iter().chain([("coredns", "1.8.4".to_owned())]).collect() }
     }
 
+    pub(crate) fn build_tools() -> Self {
+        let pinned = [("tilt", "0.36.3"), ("kubernetes-helm", "4.2.0"), ("ko", "0.18.1")];
+        Self { name: "build-tools", packages: pinned.map(|(name, version)| (name, version.to_owned())).into() }
+    }
+
     pub(super) fn go() -> Self {
         Self { name: "go", packages: vec![("go-nocgo", "1.26".to_owned())] }
     }

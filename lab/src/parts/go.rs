@@ -68,7 +68,7 @@ impl GoModule {
 }
 
 /// The machine's Go if it is new enough, else conda-forge's, else an old one, which may fetch a newer by itself.
-async fn toolchain(lab: &Lab) -> Result<PathBuf> {
+pub(crate) async fn toolchain(lab: &Lab) -> Result<PathBuf> {
     let own = host::find("go");
     if let Ok(go) = &own {
         let version = Command::new(go).args(["env", "GOVERSION"]).dir("/").output().await.unwrap_or_default();

@@ -26,7 +26,7 @@ pub(crate) use self::{
         DOCKER, DebianPackages, GUEST, LIBRARIES, LOADER, MMDEBSTRAP, NEWEST_DOCKER, NEWEST_PODMAN, NODE_PROGRAMS,
         NODE_SYSTEM, SIDECARS,
     },
-    go::{GO_LINE, GoModule},
+    go::{GO_LINE, GoModule, toolchain},
     rehomed::{PATCHELF, Rehomed},
 };
 use crate::{
