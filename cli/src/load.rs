@@ -1,6 +1,7 @@
 //! `loadproof load`: puts images on every node of the user's own cluster, and proves that they are there.
 
 mod pods;
+mod refusals;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -64,7 +65,9 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     let not_local = || BadInput(format!("the nodes of the {found} are no kind or k3d containers on this machine"));
     let cluster = found.local.as_ref().with_context(not_local)?;
     let listing = (!args.restart).then(|| Listing::begin(&found));
-    let mut loaded = load(&order, cluster, &found.hosts).await?;
+    let (loaded, records) = tokio::join!(load(&order, cluster, &found.hosts), refusals::read(cluster));
+    let mut loaded = loaded?;
+    loaded.warnings.extend(refusals::warnings(&records, &loaded));
     let has_arrived = !loaded.images.is_empty() && loaded.findings.is_empty() && loaded.doubts.is_empty();
     judge_what_is_left(&order, &never_pulled, (cluster, &found.hosts), &mut loaded).await?;
     let wait = args.wait.then(|| args.timeout.unwrap_or_else(|| patience::stretch(USUAL_TIMEOUT)));

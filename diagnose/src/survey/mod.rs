@@ -17,7 +17,7 @@ use loadproof_cluster::{
         Runtime,
         images::{HostImage, Listing, linux_platform},
     },
-    witness::{pulls, store},
+    witness::{emulation, pulls, store},
 };
 use loadproof_model::{
     cell::ImageStore,
@@ -98,13 +98,18 @@ pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Req
     // They only explain a refusal, which a pod shows by itself.
     survey.pulls = nodes.iter().zip(pulls).filter_map(|(node, pulls)| Some((node.name.clone(), pulls.ok()?))).collect();
     for (node, store) in nodes.iter().zip(stores) {
-        let node = node.name.clone();
         match (store, platform.clone()) {
             (Ok(store), Some(platform)) => {
-                survey.evidence.push(Evidence { node, platform, store: Some(store), ..Evidence::default() })
+                let mut evidence =
+                    Evidence { node: node.name.clone(), platform, store: Some(store), ..Evidence::default() };
+                if evidence.holds_a_foreign_image() {
+                    // With no answer it has none that we know of, and the finding stands.
+                    evidence.emulated = emulation::observe(node).await.unwrap_or_default();
+                }
+                survey.evidence.push(evidence);
             }
-            (Ok(_), None) => survey.doubts.push(format!("`uname -m` fails on {node}")),
-            (Err(error), _) => survey.doubts.push(format!("cannot read the store of {node}: {error:#}")),
+            (Ok(_), None) => survey.doubts.push(format!("`uname -m` fails on {}", node.name)),
+            (Err(error), _) => survey.doubts.push(format!("cannot read the store of {}: {error:#}", node.name)),
         }
     }
     survey.doubts.extend(
