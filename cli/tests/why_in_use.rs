@@ -80,7 +80,7 @@ impl Site {
             run(&["docker", "inspect", "-f", "{{range .NetworkSettings.Networks}}{{.Gateway}}{{end}}", &site.worker])
                 .await?;
         let server = format!("server = 'http://{}'", site.registry.over_http(gateway.trim()));
-        let route = r#"mkdir -p "$0" && echo "$1" >"$0/hosts.toml" && echo nameserver 127.0.0.1 >/etc/resolv.conf"#;
+        let route = r#"mkdir -p "$0" && echo "$1" >"$0/hosts.toml""#;
         for node in [&site.control_plane, &site.worker] {
             run(&["docker", "exec", node, "sh", "-c", route, "/etc/containerd/certs.d/registry.test", &server]).await?;
         }
