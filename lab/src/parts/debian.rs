@@ -27,6 +27,9 @@ pub(crate) const NODE_PROGRAMS: DebianPackages = DebianPackages::stable(
     "containerd,runc,etcd-server,containernetworking-plugins,iptables,busybox-static,catatonit,curl",
 );
 
+/// For `flock`, which the busybox of `rancher/k3s` has and Debian's lacks.
+pub(crate) const UTIL_LINUX: DebianPackages = DebianPackages::stable("util-linux", "util-linux");
+
 /// Debian 12's own Docker cannot start a privileged container on a host that lacks a capability.
 pub(crate) const DOCKER: DebianPackages =
     DebianPackages::stable("docker", "docker.io,docker-cli,containerd,catatonit,busybox-static");

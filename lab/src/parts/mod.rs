@@ -24,7 +24,7 @@ pub(crate) use self::{
     conda::{CondaPackages, MICROMAMBA_LINE},
     debian::{
         DOCKER, DebianPackages, GUEST, LIBRARIES, LOADER, MMDEBSTRAP, NEWEST_DOCKER, NEWEST_PODMAN, NODE_PROGRAMS,
-        NODE_SYSTEM, SIDECARS,
+        NODE_SYSTEM, SIDECARS, UTIL_LINUX,
     },
     go::{GO_LINE, GoModule},
     rehomed::{PATCHELF, Rehomed},

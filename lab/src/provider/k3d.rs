@@ -6,7 +6,7 @@ use serde_json::json;
 use super::Packaging;
 use crate::{
     parts::{
-        DOCKER, GoModule, NODE_PROGRAMS, Part,
+        DOCKER, GoModule, NODE_PROGRAMS, Part, UTIL_LINUX,
         image::{
             ARCHIVE,
             nodes::{CNI_PLUGINS, DEBIAN, containerd_programs, etcd, kubernetes_programs, pause},
@@ -67,6 +67,7 @@ fn node(naming: Naming, NodeVersions { kubernetes, containerd }: NodeVersions) -
         layers: vec![
             layer([
                 busybox(NODE_PROGRAMS),
+                copy(&Part::DebianFiles(UTIL_LINUX), "usr/bin", &["flock"], "bin"),
                 libraries(NODE_PROGRAMS, &["usr/sbin/runc"]),
                 kubernetes_programs(kubernetes, &["kubectl"], "bin"),
                 kubernetes_programs(kubernetes, &daemons, "opt/k3s"),
