@@ -8,6 +8,7 @@ mod compare;
 mod doctor;
 mod gate;
 mod history;
+mod images;
 mod inspect;
 mod lab;
 mod list;
@@ -15,6 +16,7 @@ mod load;
 mod matrix;
 mod released;
 mod report_bug;
+mod unload;
 mod verify;
 mod why;
 
@@ -55,6 +57,12 @@ enum Commands {
     /// Put images on every node of your own cluster, send only the layers that a node lacks, and prove the result
     #[command(after_help = examples(&["load app:v1 worker:v1", "load --archive images.tar.gz --restart"]))]
     Load(load::Args),
+    /// List the images on the nodes of your own cluster, with size, age, pin, use and who loaded them
+    #[command(after_help = examples(&["images", "images --nodes dev-worker --json"]))]
+    Images(images::Args),
+    /// Take images off the nodes of your own cluster, and free their space
+    #[command(after_help = examples(&["unload app:v1", "unload --unused --dry-run"]))]
+    Unload(unload::Args),
     /// Check that images are on every node of your own cluster, whole and as the host has them
     #[command(after_help = examples(&["verify app:v1", "verify -f deploy.yaml --local-only"]))]
     Verify(verify::Args),
@@ -153,6 +161,8 @@ pub fn block_on(command: impl Future<Output = Result<Exit>>) -> ExitCode {
 async fn dispatch(command: Commands) -> Result<Exit> {
     match command {
         Commands::Load(args) => load::run(args).await,
+        Commands::Images(args) => images::run(args).await,
+        Commands::Unload(args) => unload::run(args).await,
         Commands::Verify(args) => verify::run(args).await,
         Commands::Why(args) => why::run(args).await,
         Commands::Inspect(args) => inspect::run(args).await,

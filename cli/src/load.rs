@@ -6,15 +6,20 @@ use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 use loadproof_cluster::find::Found;
 use loadproof_diagnose::{answer::Answer, manifests::Source};
+use loadproof_harness::run::signals::Signals;
 use loadproof_loader::{Loaded, NodeReport, Order, Pinning, load, restart};
 use loadproof_model::{
+    Error,
     exit::{BadInput, Exit},
     reference::Reference,
     text,
 };
 use serde_json::json;
 
-use crate::answer::{self, ClusterFlags};
+use crate::{
+    answer::{self, ClusterFlags},
+    unload,
+};
 
 #[derive(Debug, clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
@@ -51,7 +56,14 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     let (order, mut warnings) = args.order().await?;
     let found = args.cluster.find().await?;
     let not_local = || BadInput(format!("the nodes of the {found} are no kind or k3d containers on this machine"));
-    let mut loaded = load(&order, found.local.as_ref().with_context(not_local)?, &found.hosts).await?;
+    let signals = Signals::listen("stopping; a second signal leaves what was sent on the nodes")?;
+    let mut loaded =
+        match load(&order, found.local.as_ref().with_context(not_local)?, &found.hosts, signals.arrival()).await {
+            Err(Error::Stopped(exit)) => return Ok(exit),
+            loaded => loaded?,
+        };
+    // Nothing is left to clean up, so from here on a signal ends us at once.
+    tokio::spawn(async move { std::process::exit(signals.arrival().await.code().into()) });
     let mut restarted = Vec::new();
     if args.restart && loaded.findings.is_empty() && loaded.doubts.is_empty() {
         match async { restart(&found.client().await?, &mut loaded).await }.await {
@@ -71,6 +83,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     } else {
         print(&found, &loaded, &restarted);
         answer::print(&answer, &summary(&loaded));
+        loaded.unused.iter().for_each(|unused| answer::say(&unload::hint(&found, &order.nodes, unused)));
     }
     Ok(answer.exit())
 }

@@ -18,11 +18,14 @@ use loadproof_model::cell::ProviderKind;
 
 use crate::{
     api,
-    command::{Command, Record, Sessions},
+    command::{Command, LockingShell, Record, Sessions},
     patience,
     runtime::Runtime,
     wait,
 };
+
+/// A tmpfs on both providers' nodes, so a full disk does not stop a lock.
+const LOCK_FILE: &str = "/run/loadproof.lock";
 
 const END_OF_COMMAND: &str = "loadproof-end-of-command ";
 
@@ -38,6 +41,7 @@ pub struct Node {
     client: Command,
     api: Option<Docker>,
     sessions: Option<Arc<Sessions>>,
+    own_shell: Option<LockingShell>,
 }
 
 /// The stores that a node may run.
@@ -71,13 +75,40 @@ impl Node {
 
     /// A node that is entered through the runtime's client, for a podman with no API service.
     pub fn through_client(name: &str, provider: ProviderKind, client: Command) -> Self {
-        Self { name: name.to_owned(), provider, store: StoreKind::default(), client, api: None, sessions: None }
+        let (name, store) = (name.to_owned(), StoreKind::default());
+        Self { name, provider, store, client, api: None, sessions: None, own_shell: None }
     }
 
     /// The same node, keeping a shell open for [`look`](Self::look).
     pub(crate) fn with_sessions(self) -> Self {
-        let shell = self.client.clone().args(["exec", "-i", &self.name, "sh"]);
-        Self { sessions: Some(Arc::new(Sessions::new(shell))), ..self }
+        Self { sessions: Some(Arc::new(Sessions::new(self.shell_command()))), ..self }
+    }
+
+    /// The same node, with one shell that runs all its commands in turn and can [`lock`](Self::lock) it for `holder`.
+    ///
+    /// `holder` is one line that no other holder has. A command whose future is dropped still ends before the next.
+    pub fn with_own_shell(self, holder: &str) -> Result<Self> {
+        let own_shell = Some(LockingShell::open(&self.shell_command(), LOCK_FILE, holder)?);
+        Ok(Self { own_shell, sessions: None, ..self })
+    }
+
+    /// Takes the node's lock, which lasts until [`unlock`](Self::unlock) or the end of its shell, however that ends.
+    ///
+    /// If it is taken, `on_wait` is told the holder.
+    pub async fn lock(&self, on_wait: impl FnOnce(&str)) -> Result<()> {
+        let shell = self.own_shell.as_ref().context("only a node with its own shell can be locked")?;
+        shell.lock(on_wait).await.with_context(|| format!("cannot lock {}", self.name))
+    }
+
+    /// Lets the next holder in.
+    pub async fn unlock(&self) {
+        if let Some(shell) = &self.own_shell {
+            shell.unlock().await;
+        }
+    }
+
+    fn shell_command(&self) -> Command {
+        self.client.clone().args(["exec", "-i", &self.name, "sh"])
     }
 
     /// The host's command that prints what the node's container has written.
@@ -98,6 +129,10 @@ impl Node {
     /// Runs a command on the node. Its standard input, if it has one, is a file on the host.
     pub async fn run(&self, command: Command) -> Result<Record> {
         let on_host = self.command_on_host(&command);
+        if let Some(shell) = self.own_shell.as_ref().filter(|_| command.stdin.is_none()) {
+            let record = shell.run(&command).await.with_context(|| format!("cannot run a command on {}", self.name))?;
+            return Ok(Record { command: on_host, ..record });
+        }
         let Some(api) = self.api.as_ref().filter(|_| command.stdin.is_none()) else {
             return on_host.run().await;
         };
@@ -124,12 +159,21 @@ impl Node {
     }
 
     /// Runs a command on the node, with what `feed` writes as its standard input.
+    ///
+    /// On a node with its own shell, it runs only while that holds the lock.
     pub async fn feed(
         &self,
         command: Command,
         feed: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
     ) -> Result<Record> {
-        Command { stdin: None, ..self.command_on_host(&command.stdin("-")) }.run_fed(feed).await
+        let on_host = |command: Command| Command { stdin: None, ..self.command_on_host(&command.stdin("-")) };
+        match &self.own_shell {
+            Some(shell) => {
+                let record = shell.feed(on_host(shell.fenced(&command)), feed).await?;
+                Ok(Record { command: on_host(command), ..record })
+            }
+            None => on_host(command).run_fed(feed).await,
+        }
     }
 
     /// Runs a command on the node and returns its standard output, or an error in its own words.

@@ -1,19 +1,28 @@
 //! `loadproof load`: puts images on a cluster's nodes, sends only the layers that a node lacks, and proves the result.
 //!
 //! Every node first unpacks the images under a name of ours. Only when all have done so do the real names move.
+//! [`list`] tells what the nodes hold, and [`unload`] takes it off them.
 
+mod arriving;
 mod delivery;
+mod inventory;
+mod listing;
 mod load;
+mod nodes;
 mod outcome;
 mod restart;
 mod source;
+mod unload;
 
 use std::path::PathBuf;
 
 pub use self::{
+    inventory::Source,
+    listing::{ListedImage, ListedNode, Listing, Pin, list},
     load::load,
-    outcome::{Loaded, LoadedImage, NodeReport},
+    outcome::{Loaded, LoadedImage, NodeReport, Unused},
     restart::restart,
+    unload::{Removal, Removed, Selection, Unloaded, UnloadedNode, unload},
 };
 
 /// What to load, and where.

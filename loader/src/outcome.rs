@@ -13,6 +13,8 @@ pub struct Loaded {
     pub not_on_host: Vec<String>,
     /// What each node got.
     pub nodes: Vec<NodeReport>,
+    /// The images that nothing seems to use, if they have piled up.
+    pub unused: Option<Unused>,
     /// What went wrong.
     pub findings: Vec<Finding>,
     /// What may go wrong.
@@ -49,4 +51,16 @@ pub struct NodeReport {
     pub reused_layers: usize,
     /// The IDs of earlier builds that were removed from it.
     pub removed: Vec<String>,
+    /// The names of earlier builds that lost their pin.
+    pub unpinned: Vec<String>,
+}
+
+/// What `unload --unused` would free beside a load's own images, unless a workload names some of it.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Unused {
+    /// How many images, each counted once.
+    pub images: usize,
+    /// Their space on all nodes together.
+    pub bytes: u64,
 }

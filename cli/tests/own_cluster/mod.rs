@@ -143,6 +143,17 @@ impl Cluster {
 
     /// One k3d server with k3d's own threshold for collection, and no context.
     pub async fn k3d() -> Result<Self> {
+        Self::k3d_with(&[]).await
+    }
+
+    /// The same with one agent, and with a context.
+    pub async fn k3d_with_an_agent() -> Result<Self> {
+        let cluster = Self::k3d_with(&["--agents", "1"]).await?;
+        fs::write(file("kubeconfig"), run(&["k3d", "kubeconfig", "get", &cluster.name]).await?)?;
+        Ok(cluster)
+    }
+
+    async fn k3d_with(flags: &[&str]) -> Result<Self> {
         let name = unique("k3d");
         let cleanup = Cleanup(vec![
             Command::of(["k3d", "cluster", "delete", &name]).env("KUBECONFIG", file("unused")),
@@ -162,7 +173,8 @@ impl Cluster {
                 "--kubeconfig-update-default=false",
             ])
             // A full disk on this machine must not take the test's images.
-            .args(["--k3s-arg", "--kubelet-arg=minimum-image-ttl-duration=1h@server:*"])
+            .args(["--k3s-arg", "--kubelet-arg=minimum-image-ttl-duration=1h@server:*;agent:*"])
+            .args(flags)
             .deadline(Duration::from_secs(300))
             .output()
             .await?;

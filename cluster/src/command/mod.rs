@@ -1,6 +1,8 @@
 //! The one way to run a command: with a deadline, captured output, and a record that can be pasted into a shell.
 
+mod lock;
 mod session;
+mod shell;
 mod streams;
 
 use std::{
@@ -20,7 +22,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-pub(crate) use self::session::Sessions;
+pub(crate) use self::{lock::LockingShell, session::Sessions};
 use crate::patience;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(120);

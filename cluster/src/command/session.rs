@@ -1,24 +1,17 @@
 //! Shells that stay open, since entering a container costs more than most commands in it do.
 
-use std::{os::unix::process::CommandExt, process::Stdio, sync::Mutex, time::Instant};
+use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
-    process::Child,
-};
+use anyhow::Result;
 
-use super::{Command, Record};
-use crate::{patience, unpoisoned};
-
-/// No line of a table or of JSON begins with this control character.
-const END: &str = "\n\u{1e}loadproof-end ";
+use super::{Command, Record, shell::Shell};
+use crate::unpoisoned;
 
 /// The shells of one place. Each serves one command at a time, so there are as many as were ever needed at once.
 #[derive(Debug)]
 pub(crate) struct Sessions {
     shell: Command,
-    idle: Mutex<Vec<Child>>,
+    idle: Mutex<Vec<Shell>>,
 }
 
 impl Sessions {
@@ -29,51 +22,11 @@ impl Sessions {
 
     /// After an error the command may or may not have run.
     pub(crate) async fn run(&self, command: &Command) -> Result<Record> {
-        let (started, idle) = (Instant::now(), unpoisoned(&self.idle).pop());
-        let mut shell = idle.map_or_else(|| self.open(), Ok)?;
-        let mut record = Record {
-            command: command.clone(),
-            status: None,
-            stdout: String::new(),
-            stderr: String::new(),
-            elapsed: started.elapsed(),
-        };
-        // A shell that is dropped in the middle of a command is killed, so no later command reads its output.
-        if let Ok(answered) = patience::timeout(command.deadline, ask(&mut shell, &mut record)).await {
-            answered?;
-            unpoisoned(&self.idle).push(shell);
-        }
-        Ok(Record { elapsed: started.elapsed(), ..record })
-    }
-
-    fn open(&self) -> Result<Child> {
-        let mut process = self.shell.to_process();
-        process.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Ok(tokio::process::Command::from(process).kill_on_drop(true).spawn()?)
-    }
-}
-
-async fn ask(shell: &mut Child, record: &mut Record) -> Result<()> {
-    let ((input, output), errors) =
-        shell.stdin.as_mut().zip(shell.stdout.as_mut()).zip(shell.stderr.as_mut()).context("no pipe")?;
-    let end = Command::of(["printf", "%s%s\\n", END]);
-    let line = format!("{} </dev/null; {end} $?; {end} 0 >&2\n", Command::of(&record.command.words));
-    input.write_all(line.as_bytes()).await?;
-    let ((stdout, status), (stderr, _)) = tokio::try_join!(until_the_end(output), until_the_end(errors))?;
-    (record.status, record.stdout, record.stderr) = (Some(status), stdout, stderr);
-    Ok(())
-}
-
-async fn until_the_end(pipe: &mut (impl AsyncRead + Unpin)) -> Result<(String, i32)> {
-    let mut bytes = Vec::new();
-    loop {
-        bytes.reserve(1 << 16);
-        ensure!(pipe.read_buf(&mut bytes).await? > 0, "the shell has ended");
-        let tail = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(END.len() + 4)..]).into_owned();
-        if let Some((_, status)) = tail.strip_suffix('\n').and_then(|tail| tail.rsplit_once(END)) {
-            bytes.truncate(bytes.len() - END.len() - status.len() - 1);
-            return Ok((String::from_utf8_lossy(&bytes).into_owned(), status.parse()?));
-        }
+        let idle = unpoisoned(&self.idle).pop();
+        let mut shell = idle.map_or_else(|| Shell::open(&self.shell), Ok)?;
+        let record = shell.run(&Command::of(&command.words).to_string(), command).await?;
+        unpoisoned(&self.idle).extend(record.status.map(|_| shell));
+        Ok(record)
     }
 }
 

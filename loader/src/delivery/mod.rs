@@ -1,25 +1,21 @@
 //! One node's part in a load.
 
 mod parcel;
-mod prune;
+mod pins;
+mod tidy;
 
 use std::{
     collections::BTreeSet,
-    fs::File,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
 use loadproof_cluster::{
     archive::{contents::Image, write::Files},
-    cache::{self, Cache},
     command::{Command, Record},
     node::Node,
     patience,
-    store::{
-        self,
-        intake::{Holdings, Intake, Role},
-    },
+    store::intake::{Holdings, Intake, Role, Stamp},
     witness,
 };
 use loadproof_model::{
@@ -28,7 +24,7 @@ use loadproof_model::{
 };
 
 pub(crate) use self::parcel::Parcel;
-use crate::NodeReport;
+use crate::{NodeReport, Pinning, nodes::Holder};
 
 /// Long enough for any image, as a loader that gives up on a slow disk helps nobody.
 const UNPACK_LIMIT: Duration = Duration::from_secs(3600);
@@ -37,7 +33,7 @@ const UNPACK_LIMIT: Duration = Duration::from_secs(3600);
 const PIN_LIMIT: Duration = Duration::from_secs(10);
 
 /// A script is one argument, and Linux takes none of more than 128 KiB.
-const COMMANDS_OF_A_SCRIPT: usize = 200;
+const COMMANDS_OF_A_SCRIPT: usize = 100;
 
 pub(crate) struct Delivery {
     pub node: Node,
@@ -45,16 +41,15 @@ pub(crate) struct Delivery {
     /// As last seen.
     pub store: Store,
     pub report: NodeReport,
-    /// The digest names that this load made.
-    companions: BTreeSet<String>,
+    /// The names that this load may have made, and must not leave.
+    arriving: BTreeSet<String>,
 }
 
 impl Delivery {
-    pub(crate) async fn open(node: Node) -> Result<Self> {
-        let intake =
-            store::of(&node).intake(&node).await.with_context(|| format!("cannot read the store of {}", node.name))?;
+    pub(crate) async fn open(node: Node, holder: &Holder) -> Result<Self> {
+        let (node, intake) = holder.enter(node).await?;
         let report = NodeReport { name: node.name.clone(), ..NodeReport::default() };
-        Ok(Self { node, intake, store: Store::default(), report, companions: BTreeSet::new() })
+        Ok(Self { node, intake, store: Store::default(), report, arriving: BTreeSet::new() })
     }
 
     pub(crate) async fn look(&mut self, focus: &[String]) -> Result<()> {
@@ -81,8 +76,8 @@ impl Delivery {
     }
 
     /// Unpacks images under the parcel's own names.
-    pub(crate) async fn unpack(&self, parcel: Parcel) -> Result<Record> {
-        let _turn = self.turn().await;
+    pub(crate) async fn unpack(&mut self, parcel: Parcel) -> Result<Record> {
+        self.arriving.extend(parcel.names.clone());
         self.node.feed(self.intake.unpack().deadline(UNPACK_LIMIT), parcel.into_feed(&self.node.name)).await
     }
 
@@ -91,22 +86,18 @@ impl Delivery {
         &mut self,
         images: &[&Image],
         asked_for: &[String],
-        role: Role,
-        arriving: &[String],
+        pinning: Pinning,
+        stamp: &Stamp,
     ) -> Result<()> {
-        let is_new = |name: &String| !self.store.names.contains(name);
-        self.companions = images
-            .iter()
-            .flat_map(|image| image.companions())
-            .filter(is_new)
-            .filter(|name| !asked_for.contains(name))
-            .collect();
-        let unmarked =
-            asked_for.iter().filter(|name| self.intake.role(name) != Some(role) || !self.shows_the_pin(name, role));
-        let marks = unmarked.map(|name| (name, role)).chain(self.companions.iter().map(|name| (name, Role::Companion)));
+        let pinned = self.intake.pinned_entries_and(&[]).await?;
+        let companions = images.iter().flat_map(|image| image.companions());
+        let companions = companions.filter(|name| !self.store.names.contains(name) && !asked_for.contains(name));
+        let mark = |name: &String| self.intake.mark(name, pins::role(pinning, pinned.get(name)), Some(stamp));
         let mut commands = Vec::from_iter((!images.is_empty()).then(|| self.intake.name()));
-        commands.extend(marks.map(|(name, role)| self.intake.mark(name, role)));
-        commands.extend((!arriving.is_empty()).then(|| self.intake.remove(arriving)));
+        commands.extend(asked_for.iter().map(mark));
+        commands.extend(companions.map(|name| self.intake.mark(&name, Role::Companion, Some(stamp))));
+        let arriving = Vec::from_iter(self.arriving.iter().cloned());
+        commands.extend((!arriving.is_empty()).then(|| self.intake.remove(&arriving)));
 
         let named: Vec<(String, &Image)> = images
             .iter()
@@ -115,49 +106,42 @@ impl Delivery {
         let mut names = Files::default();
         names.name(named.iter().map(|(name, image)| (name.as_str(), image.target.clone())).collect());
         // One script, so that it goes on to its end even if we are killed.
-        let mut scripts = commands.chunks(COMMANDS_OF_A_SCRIPT).map(Command::all);
-        if let Some(first) = scripts.by_ref().take(usize::from(!images.is_empty())).next() {
-            let _turn = self.turn().await;
-            self.node.feed(first, move |out| names.stream(out)).await?.into_stdout()?;
+        let (first, rest) =
+            commands.split_at(if images.is_empty() { 0 } else { commands.len().min(COMMANDS_OF_A_SCRIPT) });
+        if !first.is_empty() {
+            self.node.feed(Command::all(first), move |out| names.stream(out)).await?.into_stdout()?;
         }
-        for script in scripts {
-            self.node.output(script).await?;
-        }
+        self.run_in_turn(rest).await?;
+        self.arriving.clear();
         Ok(())
     }
 
-    /// Takes back what a load that failed has unpacked.
-    pub(crate) async fn abandon(&self, arriving: &[String], ids: &[String]) {
-        let new_ids = ids.iter().filter(|id| !self.store.names.contains(*id)).cloned();
-        // What is left is removed by a later load.
-        let _ = self.node.run(self.intake.remove(&[arriving.to_vec(), new_ids.collect()].concat())).await;
-    }
-
     /// The names that are not pinned in the kubelet's eyes although they should be.
-    pub(crate) async fn await_pins(&mut self, names: &[String], focus: &[String], role: Role) -> Result<Vec<String>> {
+    pub(crate) async fn await_pins(
+        &mut self,
+        names: &[String],
+        focus: &[String],
+        stamp: &Stamp,
+    ) -> Result<Vec<String>> {
         let started = Instant::now();
         loop {
-            let lacking: Vec<String> = names.iter().filter(|name| !self.shows_the_pin(name, role)).cloned().collect();
-            if lacking.is_empty() || started.elapsed() > patience::stretch(PIN_LIMIT) {
-                return Ok(lacking);
+            let is_loose = |name: &&String| !self.store.resolve(name).is_some_and(|image| image.pinned);
+            let loose: Vec<String> = names.iter().filter(is_loose).cloned().collect();
+            if loose.is_empty() || started.elapsed() > patience::stretch(PIN_LIMIT) {
+                return Ok(loose);
             }
             // containerd 1.7 can write a new name's labels back as it read them before ours came.
-            let marks: Vec<Command> = lacking.iter().map(|name| self.intake.mark(name, role)).collect();
-            for script in marks.chunks(COMMANDS_OF_A_SCRIPT).map(Command::all) {
-                self.node.output(script).await?;
-            }
+            let pinned = self.intake.pinned_entries_and(&[]).await?;
+            let mark = |name| self.intake.mark(name, pins::role(Pinning::Pin, pinned.get(name)), Some(stamp));
+            self.run_in_turn(&Vec::from_iter(loose.iter().map(String::as_str).map(mark))).await?;
             self.look(focus).await?;
         }
     }
 
-    /// containerd files the parts of an import under their paths, which all archives share, so imports take turns.
-    async fn turn(&self) -> Option<File> {
-        cache::lock(&Cache::locate().ok()?.root().join(format!("locks/node-{}.lock", self.node.name))).await.ok()
-    }
-
-    fn shows_the_pin(&self, name: &str, role: Role) -> bool {
-        role != Role::Pinned
-            || !self.intake.honours_pins()
-            || self.store.resolve(name).is_some_and(|image| image.pinned)
+    async fn run_in_turn(&self, commands: &[Command]) -> Result<()> {
+        for script in commands.chunks(COMMANDS_OF_A_SCRIPT).map(Command::all) {
+            self.node.output(script).await?;
+        }
+        Ok(())
     }
 }

@@ -11,11 +11,7 @@ use loadproof_cluster::{
     store::intake::Holdings,
 };
 
-/// The repositories under which images arrive, until every node has them. `.invalid` is no registry's name.
-const ARRIVING: &str = "loadproof.invalid/arriving/";
-
-/// A load that began longer ago than this many seconds is taken for dead.
-const LONGEST_LOAD_S: i64 = 2 * 3600;
+use crate::arriving;
 
 pub(crate) struct Parcel {
     files: Files,
@@ -28,19 +24,8 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
-    /// A repository for one load, which tells when that began.
-    pub(crate) fn new_repository() -> String {
-        format!("{ARRIVING}{}-{:08x}", jiff::Timestamp::now().as_second(), fastrand::u32(..))
-    }
-
-    /// Whether a load that was killed has left this name.
-    pub(super) fn is_abandoned(name: &str, now_s: i64) -> bool {
-        let began = name.strip_prefix(ARRIVING).and_then(|rest| rest.split('-').next()?.parse::<i64>().ok());
-        began.is_some_and(|began| now_s.saturating_sub(began) > LONGEST_LOAD_S)
-    }
-
     /// The error is the digest of a layer that neither the node nor the image has.
-    pub(crate) fn pack(images: &[&Image], holdings: &Holdings, repository: &str) -> Result<Self, String> {
+    pub(crate) fn pack(images: &[&Image], holdings: &Holdings) -> Result<Self, String> {
         let (mut files, mut sent, mut reused) = (Files::default(), BTreeMap::new(), BTreeSet::new());
         for image in images {
             image.documents.iter().for_each(|document| files.insert(document));
@@ -55,7 +40,7 @@ impl Parcel {
             }
         }
         let targets: BTreeMap<String, _> =
-            images.iter().map(|image| (format!("{repository}@{}", image.target.digest()), &image.target)).collect();
+            images.iter().map(|image| (arriving::name_for(image.target.digest().as_ref()), &image.target)).collect();
         files.name(targets.iter().map(|(name, target)| (name.as_str(), (*target).clone())).collect());
         let reused = reused.into_iter().filter(|digest| !sent.contains_key(*digest)).count();
         Ok(Self { files, names: targets.into_keys().collect(), sent, reused })
@@ -129,7 +114,7 @@ mod tests {
     #[case::the_top_above_another_base(holding(&["OTHER", "TOP"], &[]), &["BASE", "TOP"])]
     #[case::all(holding(&["BASE", "TOP"], &[]), &[])]
     fn only_what_the_node_lacks_is_in_the_stream(#[case] holdings: Holdings, #[case] sent: &[&str]) {
-        let parcel = Parcel::pack(&[&image(&["BASE", "TOP"])], &holdings, "x.test/a").unwrap();
+        let parcel = Parcel::pack(&[&image(&["BASE", "TOP"])], &holdings).unwrap();
         assert_eq!((parcel.sent.len(), parcel.reused), (sent.len(), 2 - sent.len()));
         let mut stream = Vec::new();
         parcel.into_feed("node")(&mut stream).unwrap();
@@ -139,20 +124,13 @@ mod tests {
             Vec::from_iter(["BASE", "TOP"].into_iter().filter(|layer| files.iter().any(|file| file == layer))),
             sent
         );
-        assert!(files[files.len() - 2].contains("x.test/a@"), "the names must come after every blob");
+        assert!(files[files.len() - 2].contains(&arriving::name_for("")), "the names must come after every blob");
     }
 
     #[test]
     fn a_layer_that_nobody_has_is_named() {
         let mut image = image(&["BASE"]);
         image.layers[0].blob = None;
-        assert_eq!(Parcel::pack(&[&image], &Holdings::default(), "a").err(), Some(image.layers[0].digest.clone()));
-    }
-
-    #[test]
-    fn only_an_old_name_of_ours_is_abandoned() {
-        let (name, now) = (format!("{}@sha256:1", Parcel::new_repository()), jiff::Timestamp::now().as_second());
-        assert!(!Parcel::is_abandoned(&name, now) && Parcel::is_abandoned(&name, now + LONGEST_LOAD_S + 9));
-        assert!(!Parcel::is_abandoned("x.test/arriving/1-a@sha256:1", now));
+        assert_eq!(Parcel::pack(&[&image], &Holdings::default()).err(), Some(image.layers[0].digest.clone()));
     }
 }

@@ -1,36 +1,82 @@
-//! The course of a load: find the images, see what each node lacks, unpack everywhere, name everywhere, and judge.
+//! The course of a load: find the images, lock the nodes, see what each lacks, unpack everywhere, name everywhere,
+//! judge, and tidy up.
 
 mod item;
 mod send;
+mod upkeep;
 
-use anyhow::{Result, bail, ensure};
-use futures::future::{join_all, try_join_all};
-use loadproof_cluster::{
-    cluster::{Cluster, State},
-    node::Node,
-    runtime::Runtime,
-    store::intake::Role,
+use std::pin::pin;
+
+use anyhow::Result;
+use futures::{
+    FutureExt,
+    future::{join_all, try_join_all},
 };
+use jiff::Timestamp;
+use loadproof_cluster::{cluster::Cluster, node::Node, progress, runtime::Runtime, store::intake::Stamp};
 use loadproof_model::{
-    exit::BadInput,
+    Error,
+    exit::Exit,
     finding::{Finding, FindingId},
     judge::{Judgement, Wanted},
     text,
 };
 
 use self::item::Item;
-use crate::{Loaded, Order, Pinning, delivery::Delivery};
+use crate::{
+    Loaded, Order, Pinning,
+    delivery::Delivery,
+    nodes::{self, Holder},
+};
 
 /// Loads onto `cluster`. An image is taken from the first of `hosts` that has it.
 ///
-/// What goes wrong on a node is a finding. After an error, no name has changed.
-pub async fn load(order: &Order, cluster: &Cluster, hosts: &[Runtime]) -> loadproof_model::Result<Loaded> {
-    Ok(run(order, cluster, hosts).await?)
+/// What goes wrong on a node is a finding. If `stop` ends first, the load takes back what it has sent, or finishes if
+/// names have begun to move, and gives [`Error::Stopped`]. After any other error, no name has changed.
+pub async fn load(
+    order: &Order,
+    cluster: &Cluster,
+    hosts: &[Runtime],
+    stop: impl Future<Output = Exit>,
+) -> loadproof_model::Result<Loaded> {
+    let (mut loaded, mut deliveries, mut stop) = (Loaded::default(), Vec::new(), pin!(stop.fuse()));
+    let outcome = tokio::select! {
+        biased;
+        exit = &mut stop => Err(Error::Stopped(exit)),
+        items = unpack(order, cluster, hosts, &mut deliveries, &mut loaded) => items.map_err(Error::from),
+    };
+    let items = outcome.as_deref().unwrap_or_default();
+    if !items.is_empty() && loaded.findings.is_empty() {
+        name(items, order.pinning, &mut deliveries, &mut loaded).await;
+    }
+    for taken_back in join_all(deliveries.iter_mut().map(Delivery::take_back)).await {
+        // An error has no warnings to carry this.
+        let Err(error) = taken_back else { continue };
+        progress::note(&text::one_block(&format!("what this load sent may stay until the next one: {error:#}")));
+    }
+    if !items.is_empty() {
+        loaded.images = items.iter().map(|item| item.describe(&deliveries)).collect();
+        if loaded.findings.is_empty() && loaded.doubts.is_empty() {
+            upkeep::tidy_and_unlock(&mut deliveries, &mut loaded).await;
+        }
+        loaded.nodes = deliveries.into_iter().map(|delivery| delivery.report).collect();
+    }
+    // A terminal's signal also ends the programs that we started, and that is no fault of theirs.
+    match stop.now_or_never() {
+        Some(exit) => Err(Error::Stopped(exit)),
+        None => outcome.map(|_| loaded),
+    }
 }
 
-async fn run(order: &Order, cluster: &Cluster, hosts: &[Runtime]) -> Result<Loaded> {
-    let (nodes, stopped) = choose_nodes(cluster, &order.nodes)?;
-    let mut loaded = Loaded::default();
+/// All that comes before a name changes. It may be dropped at any point, and `deliveries` know what to take back.
+async fn unpack(
+    order: &Order,
+    cluster: &Cluster,
+    hosts: &[Runtime],
+    deliveries: &mut Vec<Delivery>,
+    loaded: &mut Loaded,
+) -> Result<Vec<Item>> {
+    let (running, stopped) = nodes::choose(cluster, &order.nodes)?;
     if !stopped.is_empty() {
         let not_running = |node: &Node| {
             failure(
@@ -40,57 +86,45 @@ async fn run(order: &Order, cluster: &Cluster, hosts: &[Runtime]) -> Result<Load
             )
         };
         loaded.findings.extend(stopped.iter().map(not_running));
-        return Ok(loaded);
+        return Ok(Vec::new());
     }
-    let opening = try_join_all(nodes.into_iter().map(Delivery::open));
-    let (on_host, deliveries) = tokio::join!(item::on_host(order, hosts, &mut loaded), opening);
-    let (mut items, mut deliveries) = (on_host?, deliveries?);
-    items.extend(item::in_archives(&order.archives, deliveries[0].intake.platform(), &mut loaded).await?);
+    let holder = Holder::new("load");
+    let opening = try_join_all(running.into_iter().map(|node| Delivery::open(node, &holder)));
+    let (on_host, opened) = tokio::join!(item::on_host(order, hosts, loaded), opening);
+    let mut items = on_host?;
+    *deliveries = opened?;
+    items.extend(item::in_archives(&order.archives, deliveries[0].intake.platform(), loaded).await?);
     item::refuse_shared_names(&items)?;
     if items.is_empty() {
-        return Ok(loaded);
+        return Ok(items);
     }
 
+    // From the first look on, as "it is there already" holds only while no other load can move a name.
+    nodes::lock(deliveries.iter().map(|delivery| &delivery.node)).await?;
     let focus: Vec<String> = items.iter().flat_map(Item::focus).collect();
     try_join_all(deliveries.iter_mut().map(|delivery| delivery.look(&focus))).await?;
-    items.iter_mut().for_each(|item| item.compare_with(&deliveries));
-    let arriving = send::unpack_everywhere(&mut items, &mut deliveries, &mut loaded).await?;
-    if loaded.findings.is_empty() {
-        let role = if order.pinning == Pinning::Pin { Role::Pinned } else { Role::Unpinned };
-        let finishing =
-            deliveries.iter_mut().zip(&arriving).map(|(delivery, names)| finish(delivery, &items, role, names));
-        for (judgement, warnings) in join_all(finishing).await {
-            loaded.findings.extend(judgement.findings);
-            loaded.doubts.extend(judgement.doubts);
-            loaded.warnings.extend(warnings);
-        }
-    }
-    loaded.images = items.iter().map(|item| item.describe(&deliveries)).collect();
-    loaded.nodes = deliveries.into_iter().map(|delivery| delivery.report).collect();
-    Ok(loaded)
+    items.iter_mut().for_each(|item| item.compare_with(deliveries));
+    send::unpack_everywhere(&mut items, deliveries, loaded).await?;
+    Ok(items)
 }
 
-/// Those that run, and those that do not.
-fn choose_nodes(cluster: &Cluster, chosen: &[String]) -> Result<(Vec<Node>, Vec<Node>)> {
-    let [mut running, mut stopped] = [State::Running, State::Stopped].map(|state| cluster.nodes_that_are(state));
-    let known = || running.iter().chain(&stopped).map(|node| node.name.as_str());
-    if let Some(stranger) = chosen.iter().find(|name| known().all(|own| own != *name)) {
-        bail!(BadInput(text::unknown("node", stranger, known())));
+async fn name(items: &[Item], pinning: Pinning, deliveries: &mut [Delivery], loaded: &mut Loaded) {
+    let stamp = Stamp { at: Timestamp::now(), by: nodes::user() };
+    let finishing = deliveries.iter_mut().map(|delivery| finish(delivery, items, pinning, &stamp));
+    for (judgement, warnings) in join_all(finishing).await {
+        loaded.findings.extend(judgement.findings);
+        loaded.doubts.extend(judgement.doubts);
+        loaded.warnings.extend(warnings);
     }
-    for nodes in [&mut running, &mut stopped] {
-        nodes.retain(|node| chosen.is_empty() || chosen.contains(&node.name));
-    }
-    ensure!(!running.is_empty() || !stopped.is_empty(), "the {cluster} has no node");
-    Ok((running, stopped))
 }
 
-/// Names the images on one node and judges it. Only then are earlier builds removed.
-async fn finish(delivery: &mut Delivery, items: &[Item], role: Role, arriving: &[String]) -> (Judgement, Vec<String>) {
+/// Names the images on one node and judges it.
+async fn finish(delivery: &mut Delivery, items: &[Item], pinning: Pinning, stamp: &Stamp) -> (Judgement, Vec<String>) {
     let (node, mut warnings) = (delivery.node.name.clone(), Vec::new());
     let wanted: Vec<Wanted> = items.iter().flat_map(Item::wanted).collect();
     let names: Vec<String> = items.iter().flat_map(|item| item.names().iter().cloned()).collect();
     let images = Vec::from_iter(items.iter().filter_map(|item| item.image_for(&node)));
-    if let Err(error) = delivery.commit(&images, &names, role, arriving).await {
+    if let Err(error) = delivery.commit(&images, &names, pinning, stamp).await {
         let finding = failure("a node did not take the names", &node, &format!("{error:#}"));
         return (Judgement { findings: vec![finding], doubts: Vec::new() }, warnings);
     }
@@ -99,24 +133,18 @@ async fn finish(delivery: &mut Delivery, items: &[Item], role: Role, arriving: &
         if !images.is_empty() {
             delivery.look(&focus).await?;
         }
-        let is_whole = delivery.has(&wanted);
-        delivery.await_pins(if is_whole { &names } else { &[] }, &focus, role).await
+        let is_to_be_pinned = pinning == Pinning::Pin && delivery.intake.honours_pins() && delivery.has(&wanted);
+        delivery.await_pins(if is_to_be_pinned { &names } else { &[] }, &focus, stamp).await
     };
     match seen.await {
         Err(error) => return (Judgement { findings: Vec::new(), doubts: vec![format!("{error:#}")] }, warnings),
-        Ok(_) if role == Role::Pinned && !delivery.intake.honours_pins() => {
+        Ok(_) if pinning == Pinning::Pin && !delivery.intake.honours_pins() => {
             warnings.push(format!("the store of {node} is too old to pin images, so its kubelet may collect them"));
         }
         Ok(loose) => warnings
             .extend(loose.iter().map(|name| format!("{node} did not pin {name}, so its kubelet may collect it"))),
     }
-    let judgement = delivery.judge(&wanted);
-    if judgement == Judgement::default()
-        && let Err(error) = delivery.prune().await
-    {
-        warnings.push(format!("earlier builds stay on {node} until the next load: {error:#}"));
-    }
-    (judgement, warnings)
+    (delivery.judge(&wanted), warnings)
 }
 
 fn failure(message: &str, node: &str, cause: &str) -> Finding {

@@ -17,52 +17,35 @@ use crate::{
     source::host::{self, HostImage},
 };
 
-/// Gives each node's names for what it has unpacked. If one node fails, that is a finding, and all take it back.
+/// A node that fails is a finding.
 pub(super) async fn unpack_everywhere(
     items: &mut [Item],
     deliveries: &mut [Delivery],
     loaded: &mut Loaded,
-) -> Result<Vec<Vec<String>>> {
-    let repository = Parcel::new_repository();
-    let mut outcomes = attempt(items, deliveries, &repository, loaded).await?;
-    // Another load, or the kubelet, may have removed a layer since we saw it.
-    let has_lost_a_layer = |(_, outcome): &Attempted| outcome.as_ref().is_err_and(|cause| cause.contains("not found"));
-    if outcomes.iter().any(has_lost_a_layer) {
-        outcomes = attempt(items, deliveries, &repository, loaded).await?;
+) -> Result<()> {
+    let mut outcomes = attempt(items, deliveries, loaded).await?;
+    // The kubelet, or containerd's own collector, may have removed a layer since we saw it.
+    if outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(|cause| cause.contains("not found"))) {
+        outcomes = attempt(items, deliveries, loaded).await?;
     }
-    for (delivery, (_, outcome)) in deliveries.iter().zip(&outcomes) {
+    for (delivery, outcome) in deliveries.iter().zip(&outcomes) {
         let message = "a node could not unpack what it was sent, so no name was changed on any";
         loaded.findings.extend(outcome.as_ref().err().map(|cause| failure(message, &delivery.node.name, cause)));
     }
-    let arriving: Vec<Vec<String>> = outcomes.into_iter().map(|(names, _)| names).collect();
-    if !loaded.findings.is_empty() {
-        let taking_back =
-            deliveries.iter().zip(&arriving).filter(|(_, names)| !names.is_empty()).map(async |(delivery, names)| {
-                let ids = Vec::from_iter(images_for(items, delivery).into_iter().map(|image| image.id.clone()));
-                delivery.abandon(names, &ids).await;
-            });
-        join_all(taking_back).await;
-    }
-    Ok(arriving)
+    Ok(())
 }
 
-/// The names that a node may have made, and its words if it failed.
-type Attempted = (Vec<String>, Result<(), String>);
+/// A node's words, if it failed.
+type Attempted = Result<(), String>;
 
-async fn attempt(
-    items: &mut [Item],
-    deliveries: &mut [Delivery],
-    repository: &str,
-    loaded: &mut Loaded,
-) -> Result<Vec<Attempted>> {
+async fn attempt(items: &mut [Item], deliveries: &mut [Delivery], loaded: &mut Loaded) -> Result<Vec<Attempted>> {
     let is_needed = |delivery: &Delivery| items.iter().any(|item| item.lacking.contains(&delivery.node.name));
     let asking = deliveries
         .iter()
         .map(async |delivery| if is_needed(delivery) { delivery.holdings().await } else { Ok(Holdings::default()) });
     let holdings: Vec<Holdings> = try_join_all(asking).await?;
     read_the_host(items, deliveries, &holdings, &mut loaded.warnings).await?;
-    Ok(join_all(deliveries.iter_mut().zip(&holdings).map(|(delivery, held)| send(items, delivery, held, repository)))
-        .await)
+    Ok(join_all(deliveries.iter_mut().zip(&holdings).map(|(delivery, held)| send(items, delivery, held))).await)
 }
 
 async fn read_the_host(
@@ -92,29 +75,23 @@ async fn read_the_host(
     Ok(())
 }
 
-async fn send(items: &[Item], delivery: &mut Delivery, holdings: &Holdings, repository: &str) -> Attempted {
+async fn send(items: &[Item], delivery: &mut Delivery, holdings: &Holdings) -> Attempted {
     let images = images_for(items, delivery);
     let whole = items.iter().filter(|item| !item.lacking.contains(&delivery.node.name));
     delivery.report.reused_layers = whole.map(Item::layer_count).sum();
     if images.is_empty() {
-        return (Vec::new(), Ok(()));
+        return Ok(());
     }
-    let parcel = match Parcel::pack(&images, holdings, repository) {
-        Ok(parcel) => parcel,
-        Err(digest) => {
-            return (Vec::new(), Err(format!("neither it nor the source has the layer {}", text::short_id(&digest))));
-        }
-    };
+    let parcel = Parcel::pack(&images, holdings)
+        .map_err(|digest| format!("neither it nor the source has the layer {}", text::short_id(&digest)))?;
     delivery.report.reused_layers += parcel.reused;
     delivery.report.sent_layers += parcel.sent.len();
     delivery.report.sent_bytes += parcel.sent.values().sum::<u64>();
-    let names = parcel.names.clone();
-    let outcome = match delivery.unpack(parcel).await {
+    match delivery.unpack(parcel).await {
         Ok(record) if record.succeeded() => Ok(()),
         Ok(record) => Err(format!("the import {}: {}", record.ending(), last_line(&record.stderr))),
         Err(error) => Err(format!("{error:#}")),
-    };
-    (names, outcome)
+    }
 }
 
 /// Warnings come before the cause.

@@ -3,6 +3,7 @@
 mod intake;
 mod layers;
 mod read;
+mod tables;
 
 use std::{collections::BTreeMap, path::Path};
 

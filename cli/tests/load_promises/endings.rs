@@ -1,0 +1,82 @@
+//! Loads that do not run straight to their end.
+
+use anyhow::{Result, ensure};
+use loadproof_cluster::wait;
+use rustix::process::Signal;
+
+use super::{PATIENCE, Site, inputs::archive, names_on, on, paused::Running};
+use crate::own_cluster::{answer, run, runtime, unique};
+
+pub async fn a_failed_stopped_or_killed_load_changes_no_name(site: &Site) -> Result<()> {
+    let (name, node) = (format!("example.test/{}:v1", unique("steady")), &site.nodes[1]);
+    let [earlier, small, next] = [(4, 1), (5, 2), (6, 128)].map(|layer| archive(&name, &[layer]));
+    let (earlier, small, next) = (earlier?.0, small?.0, next?.0);
+    answer(&["load", "--archive", &earlier], 0).await?;
+    let is_as_before = async || answer(&["verify", "--archive", &earlier], 0).await.map(drop);
+    let disk = site.settled_disk().await?;
+
+    let ingest = format!("{}/io.containerd.content.v1.content/ingest", site.root);
+    on(node, &format!("mount -t tmpfs -o size=4k full {ingest}")).await?;
+    on(node, &format!("dd if=/dev/zero of={ingest}/filler bs=4096 count=1")).await?;
+    let failed = answer(&["load", "--archive", &small], 1).await;
+    on(node, &format!("umount -l {ingest}")).await?;
+    let finding = &failed?["findings"][0];
+    ensure!(finding["node"] == *node && finding.to_string().contains("no space left"), "{finding}");
+    is_as_before().await?;
+    site.has_nothing_left_since(disk).await?;
+
+    let watch = format!("until [ -n \"$(find {ingest} -name data -size +1024k)\" ]; do :; done");
+    let client = runtime();
+    for (signal, status) in [(Signal::TERM, Some(143)), (Signal::KILL, None)] {
+        let loading = Running::start(&["load", "--archive", &next])?;
+        run(&[&client, "exec", node, "sh", "-c", &watch]).await?;
+        loading.signal(signal)?;
+        loading.ends_with(status).await?;
+        if status.is_some() {
+            site.has_nothing_left_since(disk).await?;
+        }
+        is_as_before().await?;
+    }
+    answer(&["load", "--archive", &next], 0).await?;
+    answer(&["verify", "--archive", &next, "--run"], 0).await.map(drop)
+}
+
+pub async fn a_load_that_is_interrupted_takes_back_what_it_unpacked(site: &Site) -> Result<()> {
+    let (path, id) = archive(&format!("example.test/{}:v1", unique("interrupted")), &[(7, 2)])?;
+    let disk = site.settled_disk().await?;
+    let interrupt = async |signal| {
+        let loading = Running::held_before(&site.nodes[1], &["load", "--archive", &path]).await?;
+        wait::until("the other node to have it", PATIENCE, async || {
+            ensure!(names_on(&site.nodes[0]).await?.contains(&id), "it has not");
+            Ok(())
+        })
+        .await?;
+        loading.signal(signal).map(|()| loading)
+    };
+    let loading = interrupt(Signal::INT).await?;
+    loading.says("stopping").await?;
+    loading.ends_with(Some(130)).await?;
+    site.has_nothing_left_since(disk).await?;
+
+    // What a killed load has left goes with the next load of anything.
+    interrupt(Signal::KILL).await?.ends_with(None).await?;
+    let (other, _) = archive(&format!("example.test/{}:v1", unique("next")), &[(8, 0)])?;
+    answer(&["load", "--archive", &other], 0).await?;
+    wait::until("containerd to collect", PATIENCE, || site.has_nothing_left_since(disk)).await
+}
+
+pub async fn a_load_that_retries_leaves_nothing(site: &Site) -> Result<()> {
+    let [base, app] = ["base", "retried"].map(|name| format!("example.test/{}:v1", unique(name)));
+    let (base_path, path) = (archive(&base, &[(9, 2)])?.0, archive(&app, &[(9, 2), (10, 2)])?.0);
+    let disk = site.settled_disk().await?;
+    answer(&["load", "--archive", &base_path], 0).await?;
+    let loading = Running::held_before(&site.nodes[1], &["load", "--json", "--archive", &path]).await?;
+    on(&site.nodes[1], &format!("crictl --timeout 60s rmi {base}")).await?;
+    let loaded: serde_json::Value = serde_json::from_str(&loading.ends_with(Some(0)).await?)?;
+    ensure!(loaded["nodes"][1]["sent_layers"].as_u64() > Some(1), "the base was not sent again: {loaded:#}");
+    for node in &site.nodes {
+        ensure!(!names_on(node).await?.contains("loadproof.invalid"), "{node} keeps a name of the first attempt");
+    }
+    answer(&["unload", &app, &base], 0).await?;
+    site.has_nothing_left_since(disk).await
+}

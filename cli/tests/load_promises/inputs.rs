@@ -1,0 +1,71 @@
+//! Images and workloads to load and to run.
+
+use std::io::Write;
+
+use anyhow::Result;
+use loadproof_cluster::{
+    archive::{
+        Blob,
+        write::{Compression, Content, Files, header},
+    },
+    command::Command,
+};
+use loadproof_harness::fixture::Image;
+use serde_json::{Value, json};
+
+use super::MIB;
+use crate::own_cluster::{architecture, file, run, runtime};
+
+/// An archive whose layers each hold so many MiB, made from a seed, that do not compress. Gives it with the image's ID.
+pub fn archive(name: &str, layers: &[(u64, u64)]) -> Result<(String, String)> {
+    let layer = |&(seed, mebibytes): &(u64, u64)| {
+        Blob::new(move |out: &mut dyn Write| {
+            let (mut random, mut chunk) = (fastrand::Rng::with_seed(seed), vec![0; MIB as usize]);
+            out.write_all(header(&format!("filler-{seed}"), mebibytes * MIB).as_bytes())?;
+            for _ in 0..mebibytes {
+                random.fill(&mut chunk);
+                out.write_all(&chunk)?;
+            }
+            out.write_all(&[0; 1024])
+        })
+    };
+    let content = Content::new(
+        Content::settings_for(&architecture().to_string()),
+        layers.iter().map(layer).collect::<Result<_, _>>()?,
+    );
+    let (id, path) = (content.config.digest().to_string(), file(content.config.digest().digest()));
+    Files::docker([(name, &content)]).write(&path, Compression::None)?;
+    Ok((path.display().to_string(), id))
+}
+
+/// Puts such an image on the host as a build would: the one that had the name goes, and its base stays.
+pub async fn build(name: &str, layers: &[(u64, u64)]) -> Result<String> {
+    let (path, id) = archive(name, layers)?;
+    let before = run(&[&runtime(), "image", "inspect", "--format", "{{.Id}}", name]).await;
+    run(&[&runtime(), "load", "-i", &path]).await?;
+    if let Ok(before) = before {
+        Command::of([&runtime(), "rmi", before.trim()]).run().await?;
+    }
+    Ok(id)
+}
+
+pub fn deployment(name: &str, image: &Image, node: &str) -> Value {
+    // With an argument, a fixture stays running.
+    let container = json!({"name": "main", "image": image.name, "imagePullPolicy": "Never", "args": ["stay"]});
+    let (labels, pod) = (
+        json!({"app": name}),
+        json!({"nodeName": node, "terminationGracePeriodSeconds": 0, "containers": [container]}),
+    );
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
+}
+
+pub async fn apply(objects: &[Value]) -> Result<()> {
+    run(&["kubectl", "apply", "-f", &manifest(objects)?]).await.map(drop)
+}
+
+pub fn manifest(objects: &[Value]) -> Result<String> {
+    let path = file("workloads.json").display().to_string();
+    std::fs::write(&path, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
+    Ok(path)
+}

@@ -1,0 +1,104 @@
+//! Chooses the nodes that a command is about, and takes its turn on them.
+
+use std::{env, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::future::join_all;
+use jiff::Timestamp;
+use loadproof_cluster::{
+    cluster::{Cluster, State},
+    node::Node,
+    progress,
+    store::{self, intake::Intake},
+};
+use loadproof_model::{exit::BadInput, text};
+
+/// A shorter wait for another load is not worth a line.
+const SILENT_WAIT: Duration = Duration::from_secs(3);
+
+/// Those that run, and those that do not.
+pub(crate) fn choose(cluster: &Cluster, chosen: &[String]) -> Result<(Vec<Node>, Vec<Node>)> {
+    let [mut running, mut stopped] = [State::Running, State::Stopped].map(|state| cluster.nodes_that_are(state));
+    let known = || running.iter().chain(&stopped).map(|node| node.name.as_str());
+    if let Some(stranger) = chosen.iter().find(|name| known().all(|own| own != *name)) {
+        bail!(BadInput(text::unknown("node", stranger, known())));
+    }
+    for nodes in [&mut running, &mut stopped] {
+        nodes.retain(|node| chosen.is_empty() || chosen.contains(&node.name));
+    }
+    ensure!(!running.is_empty() || !stopped.is_empty(), "the {cluster} has no node");
+    Ok((running, stopped))
+}
+
+/// What a node's lock says of this process.
+pub(crate) struct Holder {
+    pub since: Timestamp,
+    line: String,
+}
+
+impl Holder {
+    pub(crate) fn new(command: &str) -> Self {
+        let since = Timestamp::now();
+        Self { since, line: format!("{since} `loadproof {command}` of {} (process {})", user(), std::process::id()) }
+    }
+
+    /// Gives the node a shell that can lock it, and opens its store through that.
+    pub(crate) async fn enter(&self, node: Node) -> Result<(Node, Box<dyn Intake>)> {
+        let node = node.with_own_shell(&self.line)?;
+        let intake = store::of(&node).intake(&node).await;
+        let intake = intake.with_context(|| format!("cannot read the store of {}", node.name))?;
+        Ok((node, intake))
+    }
+}
+
+/// Fit for a label.
+pub(crate) fn user() -> String {
+    let name =
+        ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok().filter(|it| !it.is_empty()));
+    let is_plain = |letter: char| letter.is_alphanumeric() || "._-@".contains(letter);
+    let name = name.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw()));
+    name.chars().take(64).map(|letter| if is_plain(letter) { letter } else { '_' }).collect()
+}
+
+/// Locks them all, and tells when the earliest command that it waited for had begun.
+///
+/// Two commands that share a node take turns, whichever others they have. Locking in the order of the names keeps
+/// them from waiting for each other.
+pub(crate) async fn lock<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Result<Option<Timestamp>> {
+    let (mut nodes, mut beginnings) = (Vec::from_iter(nodes), Vec::new());
+    nodes.sort_by_key(|node| &node.name);
+    for node in nodes {
+        let mut notice = None;
+        let on_wait = |holder: &str| {
+            let (since, who) = holder.split_once(' ').unwrap_or(("", "another command"));
+            beginnings.extend(since.parse::<Timestamp>());
+            notice = Some(Notice::after_a_while(format!("waiting for {} on {}", text::one_line(who), node.name)));
+        };
+        node.lock(on_wait).await?;
+    }
+    Ok(beginnings.into_iter().min())
+}
+
+/// For nodes that [`lock`] has locked.
+pub(crate) async fn unlock<'a>(nodes: impl IntoIterator<Item = &'a Node>) {
+    join_all(nodes.into_iter().map(Node::unlock)).await;
+}
+
+/// Shown until it is dropped.
+struct Notice(tokio::task::JoinHandle<()>);
+
+impl Notice {
+    fn after_a_while(words: String) -> Self {
+        Self(tokio::spawn(async {
+            tokio::time::sleep(SILENT_WAIT).await;
+            let _step = progress::step(words);
+            std::future::pending().await
+        }))
+    }
+}
+
+impl Drop for Notice {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
