@@ -6,11 +6,12 @@
 mod arriving;
 mod delivery;
 mod inventory;
+mod left;
 mod listing;
 mod load;
 mod nodes;
 mod outcome;
-mod restart;
+pub mod pods;
 mod source;
 mod unload;
 
@@ -18,10 +19,10 @@ use std::path::PathBuf;
 
 pub use self::{
     inventory::Source,
+    left::judge_what_is_left,
     listing::{ListedImage, ListedNode, Listing, Pin, list},
     load::load,
     outcome::{Loaded, LoadedImage, NodeReport, Unused},
-    restart::restart,
     unload::{Removal, Removed, Selection, Unloaded, UnloadedNode, unload},
 };
 

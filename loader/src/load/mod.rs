@@ -93,7 +93,7 @@ async fn unpack(
     let (on_host, opened) = tokio::join!(item::on_host(order, hosts, loaded), opening);
     let mut items = on_host?;
     *deliveries = opened?;
-    items.extend(item::in_archives(&order.archives, deliveries[0].intake.platform(), loaded).await?);
+    items.extend(item::in_archives(order, hosts, deliveries, loaded).await?);
     item::refuse_shared_names(&items)?;
     if items.is_empty() {
         return Ok(items);
