@@ -27,6 +27,9 @@ pub(crate) struct Args {
     /// Remove only those of the unused images that no tag leads to, such as the builds that `kind load` has replaced
     #[arg(long, group = "what")]
     untagged: bool,
+    /// With --unused: keep each tagged image that the node did not pull and the host no longer has
+    #[arg(long, conflicts_with_all = ["images", "untagged"])]
+    replaceable: bool,
     /// Remove the named images even if they are in use or the cluster's own, or the API server does not answer
     #[arg(long, conflicts_with_all = ["unused", "untagged"])]
     force: bool,
@@ -45,6 +48,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> Result<Exit> {
     let selection = match args {
+        Args { replaceable: true, .. } => Selection::Replaceable,
         Args { unused: true, .. } => Selection::Unused,
         Args { untagged: true, .. } => Selection::Untagged,
         Args { force: true, .. } => Selection::NamesByForce(args.images),
@@ -52,7 +56,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     };
     let removal = Removal { selection, nodes: args.nodes, dry_run: args.dry_run };
     let found = args.cluster.find().await?;
-    let unloaded = unload(&removal, images::local(&found)?, found.client()).await;
+    let unloaded = unload(&removal, images::local(&found)?, &found.hosts, found.client()).await;
     let mut unloaded = unloaded.map_err(|error| found.explain(error))?;
     unloaded.warnings.extend(found.warnings.clone());
     let exit = match (unloaded.refusals.is_empty(), unloaded.doubts.is_empty()) {
@@ -107,6 +111,7 @@ fn print(found: &Found, unloaded: &Unloaded, is_dry_run: bool) {
     let images = text::count(BTreeSet::from_iter(whole.iter().map(|removed| &removed.id)).len(), "image");
     let names = text::count(BTreeSet::from_iter(partly.iter().flat_map(|removed| &removed.names)).len(), "name");
     let what = match (whole.is_empty(), partly.is_empty()) {
+        (true, true) if !unloaded.doubts.is_empty() => return answer::say("Nothing is known to have been removed."),
         (true, true) => return answer::say("There is nothing to remove."),
         (false, true) => images,
         (true, false) => names,

@@ -4,7 +4,12 @@ use anyhow::{Result, ensure};
 use loadproof_cluster::wait;
 use rustix::process::Signal;
 
-use super::{PATIENCE, Site, inputs::archive, names_on, on, paused::Running};
+use super::{
+    PATIENCE, Site,
+    inputs::{archive, build},
+    names_on, on,
+    paused::Running,
+};
 use crate::own_cluster::{answer, run, runtime, unique};
 
 pub async fn a_failed_stopped_or_killed_load_changes_no_name(site: &Site) -> Result<()> {
@@ -27,16 +32,19 @@ pub async fn a_failed_stopped_or_killed_load_changes_no_name(site: &Site) -> Res
 
     let watch = format!("until [ -n \"$(find {ingest} -name data -size +1024k)\" ]; do :; done");
     let client = runtime();
-    for (signal, status) in [(Signal::TERM, Some(143)), (Signal::KILL, None)] {
+    let in_mid_stream = async || {
         let loading = Running::start(&["load", "--archive", &next])?;
-        run(&[&client, "exec", node, "sh", "-c", &watch]).await?;
-        loading.signal(signal)?;
-        loading.ends_with(status).await?;
-        if status.is_some() {
-            site.has_nothing_left_since(disk).await?;
-        }
-        is_as_before().await?;
-    }
+        let watching = [&client, "exec", node, "sh", "-c", &watch];
+        run(&watching).await.map(|_| loading)
+    };
+    let loading = in_mid_stream().await?;
+    loading.signal(Signal::TERM)?;
+    loading.ends_with(Some(143)).await?;
+    site.has_nothing_left_since(disk).await?;
+    let loading = in_mid_stream().await?;
+    loading.kill_with_its_children()?;
+    loading.ends_with(None).await?;
+    is_as_before().await?;
     answer(&["load", "--archive", &next], 0).await?;
     answer(&["verify", "--archive", &next, "--run"], 0).await.map(drop)
 }
@@ -63,6 +71,22 @@ pub async fn a_load_that_is_interrupted_takes_back_what_it_unpacked(site: &Site)
     let (other, _) = archive(&format!("example.test/{}:v1", unique("next")), &[(8, 0)])?;
     answer(&["load", "--archive", &other], 0).await?;
     wait::until("containerd to collect", PATIENCE, || site.has_nothing_left_since(disk)).await
+}
+
+/// podman pushes without a name.
+pub async fn a_stopped_push_leaves_no_name_on_the_host() -> Result<()> {
+    if runtime() != "docker" {
+        return Ok(());
+    }
+    let name = format!("{}:v1", unique("pushed"));
+    build(&name, &[(11, 33)]).await?;
+    let loading = Running::held_at("push *", &["load", &name]).await?;
+    loading.signal(Signal::INT)?;
+    loading.says("stopping").await?;
+    loading.ends_with(Some(130)).await?;
+    let names = run(&["docker", "images"]).await?;
+    ensure!(!names.contains("loadproof-load-"), names);
+    Ok(())
 }
 
 pub async fn a_load_that_retries_leaves_nothing(site: &Site) -> Result<()> {

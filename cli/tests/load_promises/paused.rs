@@ -15,9 +15,9 @@ use tokio::process::Child;
 use super::PATIENCE;
 use crate::own_cluster::{LOADPROOF, file, runtime};
 
-/// Stands before the runtime's client, and holds an import onto `$HELD_NODE` for as long as the file `hold` exists.
+/// Stands before the runtime's client, and holds a call that matches `$HELD_CALL` for as long as the file `hold` exists.
 const GATE: &str = r#"#!/bin/sh
-case "$*" in "exec -i $HELD_NODE "*" import "*)
+case "$*" in $HELD_CALL)
   touch "${0%/*}/reached"
   while [ -e "${0%/*}/hold" ]; do sleep 0.05; done
 esac
@@ -36,6 +36,11 @@ impl Running {
 
     /// Returns when the load has locked the nodes, has read them, and is about to import onto this one.
     pub async fn held_before(node: &str, words: &[&str]) -> Result<Self> {
+        Self::held_at(&format!("exec -i {node} * import *"), words).await
+    }
+
+    /// Returns when it calls the runtime's client with arguments that match this pattern.
+    pub async fn held_at(call: &str, words: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir_in(file(""))?;
         let (gate, reached) = (folder.path().join(runtime()), folder.path().join("reached"));
         fs::write(&gate, GATE)?;
@@ -45,9 +50,9 @@ impl Running {
             .args(words)
             .env("PATH", format!("{}:{}", folder.path().display(), env::var("PATH")?))
             .env("REAL_CLIENT", which::which(runtime())?)
-            .env("HELD_NODE", node);
+            .env("HELD_CALL", call);
         let running = Self::of(command, folder)?;
-        wait::until("the import", PATIENCE, async || reached.metadata().with_context(|| running.printed())).await?;
+        wait::until(call, PATIENCE, async || reached.metadata().with_context(|| running.printed())).await?;
         Ok(running)
     }
 
@@ -60,6 +65,18 @@ impl Running {
     pub fn signal(&self, signal: Signal) -> Result<()> {
         let id = self.child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         Ok(kill_process(id.context("it has ended")?, signal)?)
+    }
+
+    /// As a CI runner ends a job: the runtime's clients get no chance to close anything.
+    pub fn kill_with_its_children(&self) -> Result<()> {
+        self.signal(Signal::STOP)?;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id().context("it has ended")?))? {
+            let children = fs::read_to_string(thread?.path().join("children"))?;
+            for child in children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)) {
+                kill_process(child, Signal::KILL)?;
+            }
+        }
+        self.signal(Signal::KILL)
     }
 
     pub async fn says(&self, words: &str) -> Result<()> {

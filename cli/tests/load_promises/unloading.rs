@@ -69,6 +69,10 @@ pub async fn only_what_nothing_needs_goes(site: &Site) -> Result<()> {
     let blobs = super::on(node, "ctr -n k8s.io content ls -q").await?;
     ensure!(!blobs.contains(replaced.fixture.id()), "a name still holds the build that was replaced");
 
+    let kept_by_host = format!("docker.io/library/{}:v1", unique("layered"));
+    let replaceable = answer(&["unload", "--unused", "--replaceable", "--dry-run"], 0).await?["nodes"][1].to_string();
+    ensure!(replaceable.contains(&kept_by_host) && !replaceable.contains(&newer_id), replaceable);
+
     let late = image("late", "late");
     let (disk, late_file) = (site.settled_disk().await?, write(Archive::docker(slice::from_ref(&late)))?);
     let loading = Running::held_before(node, &["load", "--archive", &late_file]).await?;
@@ -80,6 +84,7 @@ pub async fn only_what_nothing_needs_goes(site: &Site) -> Result<()> {
     let promised = planned["nodes"][1]["freed_bytes"].as_u64().context("no size")?;
     ensure!(freed > 8 * MIB && freed.abs_diff(promised) < promised / 20 + MIB, "{freed} bytes went, not {promised}");
 
+    ensure!(images_on(node).await?.iter().all(|image| image.id != newer_id), "the kubelet is still told of it");
     let names = names_on(node).await?;
     let is_needed = |name: &&str| !name.contains('@') && name.contains('/') && !name.contains(&unique(""));
     let spared =

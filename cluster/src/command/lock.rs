@@ -53,7 +53,8 @@ impl LockingShell {
 
     pub(crate) async fn unlock(&self) {
         // A shell that does not answer is dropped, which unlocks too.
-        let _ = self.step(format!(": >{}; exec 9>&-", quote(&self.file))).await;
+        let line = format!(": >{}; exec 9>&-", quote(&self.file));
+        let _ = self.run_line(line.clone(), Command::of(["sh", "-c", &line])).await;
     }
 
     pub(crate) async fn run(&self, command: &Command) -> Result<Record> {

@@ -35,7 +35,14 @@ pub(super) fn group(host: &Runtime, mut containers: Vec<Value>) -> Result<Vec<Cl
         let (Some(cluster), Some(name)) = (label(cluster_label), container["Name"].as_str()) else { continue };
         let name = name.trim_start_matches('/');
         let cluster = clusters.entry((provider, cluster)).or_insert_with(|| Cluster::new(cluster, provider, host));
-        for binding in container["NetworkSettings"]["Ports"]["6443/tcp"].as_array().into_iter().flatten() {
+        // A stopped control plane publishes nothing, yet its context still means the nodes that run.
+        let runs = |one: &Value| one["State"]["Status"] == "running";
+        let is_sibling = |one: &Value| one["Config"]["Labels"][cluster_label] == cluster.name;
+        let ports = match !runs(container) && containers.iter().any(|one| is_sibling(one) && runs(one)) {
+            true => &container["HostConfig"]["PortBindings"],
+            false => &container["NetworkSettings"]["Ports"],
+        };
+        for binding in ports["6443/tcp"].as_array().into_iter().flatten() {
             let part = |key: &str| binding[key].as_str().unwrap_or_default();
             cluster.addresses.insert(0, address(part("HostIp"), part("HostPort")));
         }

@@ -19,6 +19,8 @@ pub(crate) struct Build {
     /// Its config digest, or that of its manifest if the node cannot read it for its platform.
     pub id: String,
     pub names: Entries,
+    /// The names that the CRI lists for it and the store lacks, as the CRI tidies `import-…` and short names.
+    pub phantoms: Vec<String>,
     /// The pods that have a container of it on this node.
     pub pods: BTreeSet<String>,
     /// Whether one of the manifests that the node ships names it.
@@ -51,9 +53,15 @@ impl Build {
         self.is_shipped || self.names.values().any(Entry::has_foreign_pin) || self.names.iter().any(is_pause)
     }
 
-    /// Whether it is left over: no tag leads to it, and no load asked for it by its digest.
+    /// Its tags, and the digest names that a load was asked for.
+    pub(crate) fn chosen_names(&self) -> impl Iterator<Item = &String> {
+        let names = self.names.iter().filter(|(name, entry)| !name.contains('@') || entry.was_asked_for());
+        names.map(|(name, _)| name).filter(|name| is_given(name))
+    }
+
+    /// Whether it is left over.
     pub(crate) fn is_untagged(&self) -> bool {
-        !self.names.iter().any(|(name, entry)| is_given(name) && (!name.contains('@') || entry.was_asked_for()))
+        self.chosen_names().next().is_none()
     }
 
     pub(crate) fn source(&self) -> Source {
@@ -76,7 +84,7 @@ impl Build {
     /// All that a pod or a container may call it.
     pub(crate) fn spellings(&self) -> BTreeSet<String> {
         let names = self.names.keys().flat_map(|name| [name.clone(), tidied(name), lookup_name(name)]);
-        names.chain([self.id.clone()]).collect()
+        names.chain([self.id.clone()]).chain(self.phantoms.clone()).collect()
     }
 
     pub(super) fn targets(&self) -> impl Iterator<Item = &String> {

@@ -70,6 +70,8 @@ impl Inventory {
         }
         let shipped = build::shipped_names(&manifests);
         for build in builds.values_mut() {
+            let listed = images.iter().filter(|image| image.id == build.id).flat_map(CriImage::names);
+            build.phantoms = listed.filter(|name| !entries.contains_key(*name)).map(str::to_owned).collect();
             let spellings = build.spellings();
             let using = containers.iter().filter(|one| one.image.iter().any(|name| spellings.contains(name)));
             build.pods = using.map(|container| container.pod.clone()).collect();

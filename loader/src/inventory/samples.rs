@@ -53,7 +53,7 @@ impl Seen {
                 .map(|_| Stamp { at: if label == "fresh" { BEGAN } else { Timestamp::UNIX_EPOCH }, by: "ada".into() });
             let is_pinned = role == Some(Role::Pinned) || label == "pinned";
             let name = name.replace('@', &format!("@{id}"));
-            listed.repo_tags.push(tidied(&name));
+            listed.repo_tags.extend((name != id).then(|| tidied(&name)));
             self.entries.insert(name, Entry { target: target.clone(), is_pinned, role, stamp });
         }
         self.images.push(listed);

@@ -7,6 +7,7 @@ use bollard::{models::ImageSummary, query_parameters::ListImagesOptions};
 use loadproof_cluster::{
     api,
     archive::contents::{Held, Layer, plain_size},
+    command::Command,
     runtime::{Runtime, images::SAVE_LIMIT},
 };
 use loadproof_model::cell::{ImageStore, RuntimeKind};
@@ -30,10 +31,12 @@ pub(super) async fn read(image: &HostImage, unneeded: HashMap<String, u64>, node
             push.args(["--tls-verify=false", "--remove-signatures", &image.listed_id, &target]).output().await?;
         }
         RuntimeKind::Docker => {
+            let mut untag = IfStopped(Some(host.cli().args(["rmi", "--no-prune", &name])));
             host.cli().args(["tag", &image.listed_id, &name]).output().await?;
             let (pushed, left) = tokio::join!(push.arg(&name).output(), names_of_killed_loads(host));
             // Another load may be removing the same leftovers.
             host.cli().args(["rmi", "--no-prune", &name]).args(left).run().await?;
+            untag.0 = None;
             pushed?;
         }
     }
@@ -53,6 +56,15 @@ pub(super) async fn read(image: &HostImage, unneeded: HashMap<String, u64>, node
         tokio::task::spawn_blocking(move || layers.iter().try_for_each(remember_plain_size)).await??;
     }
     Ok(content)
+}
+
+/// Runs its command when a load that is stopped drops the push.
+struct IfStopped(Option<Command>);
+
+impl Drop for IfStopped {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|command| drop(command.to_process().output()));
+    }
 }
 
 /// Docker lists an index's manifests from version 27.2 on.

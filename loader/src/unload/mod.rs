@@ -1,13 +1,15 @@
 //! `loadproof unload`: takes images off the nodes, and frees their space before it ends.
 
 mod plan;
+mod removing;
+mod replaceable;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::{join_all, try_join_all};
 use kube::Client;
-use loadproof_cluster::{cluster::Cluster, node::Node, store::intake::Intake, wait, witness};
+use loadproof_cluster::{cluster::Cluster, runtime::Runtime};
 use loadproof_model::exit::BadInput;
 use serde::Serialize;
 
@@ -16,11 +18,6 @@ use crate::{
     inventory::{Inventory, Needs},
     nodes::{self, Holder},
 };
-
-/// The CRI hears of a removal through an event.
-const CATCH_UP_LIMIT: Duration = Duration::from_secs(30);
-
-const NAMES_OF_A_COMMAND: usize = 200;
 
 /// What to take off which nodes.
 #[derive(Clone, Debug)]
@@ -45,6 +42,8 @@ pub enum Selection {
     Unused,
     /// Of those, the ones that no tag leads to.
     Untagged,
+    /// The untagged ones, and those of the unused that the node pulled or the host still has.
+    Replaceable,
 }
 
 /// What an unload did, or would do.
@@ -89,16 +88,17 @@ pub struct Removed {
 pub async fn unload(
     removal: &Removal,
     cluster: &Cluster,
+    hosts: &[Runtime],
     client: impl Future<Output = loadproof_model::Result<Client>>,
 ) -> loadproof_model::Result<Unloaded> {
-    Ok(run(removal, cluster, client.await.map_err(anyhow::Error::from)).await?)
+    Ok(run(removal, cluster, hosts, client.await.map_err(anyhow::Error::from)).await?)
 }
 
-async fn run(removal: &Removal, cluster: &Cluster, client: Result<Client>) -> Result<Unloaded> {
+async fn run(removal: &Removal, cluster: &Cluster, hosts: &[Runtime], client: Result<Client>) -> Result<Unloaded> {
     let (selection, holder) = (&removal.selection, Holder::new("unload"));
     let targets = match selection {
         Selection::Names(typed) | Selection::NamesByForce(typed) => typed.iter().map(|it| Target::parse(it)).collect(),
-        Selection::Unused | Selection::Untagged => Ok(Vec::new()),
+        Selection::Unused | Selection::Untagged | Selection::Replaceable => Ok(Vec::new()),
     }?;
     let (running, stopped) = nodes::choose(cluster, &removal.nodes)?;
     let mut unloaded = Unloaded::default();
@@ -113,6 +113,10 @@ async fn run(removal: &Removal, cluster: &Cluster, client: Result<Client>) -> Re
         bail!(BadInput(format!("no node has {absent}; `loadproof images` lists what they have")));
     }
     targets.iter().try_for_each(|target| target.refuse_ambiguity(&inventories))?;
+    let on_host = match selection {
+        Selection::Replaceable => replaceable::on_host(hosts, &inventories).await?,
+        _ => BTreeSet::new(),
+    };
     // Last, so that a workload has the least time to appear unseen.
     let needs = match (async { Needs::read(&client?).await }.await, selection) {
         (Err(error), Selection::NamesByForce(_)) => {
@@ -121,13 +125,15 @@ async fn run(removal: &Removal, cluster: &Cluster, client: Result<Client>) -> Re
         }
         (needs, _) => needs.context("nothing was removed, as only the API server knows which images are needed")?,
     };
-    let plan = |inventory| match selection {
-        Selection::Unused => Plan::of_builds(inventory, inventory.unused(&needs, since)),
-        Selection::Untagged => Plan::of_builds(
-            inventory,
-            inventory.unused(&needs, since).into_iter().filter(|it| it.is_untagged()).collect(),
-        ),
-        Selection::Names(_) | Selection::NamesByForce(_) => Plan::of_targets(inventory, &targets, &needs),
+    let plan = |inventory: &Inventory| {
+        let mut unused = inventory.unused(&needs, since);
+        match selection {
+            Selection::Names(_) | Selection::NamesByForce(_) => return Plan::of_targets(inventory, &targets, &needs),
+            Selection::Unused => {}
+            Selection::Untagged => unused.retain(|build| build.is_untagged()),
+            Selection::Replaceable => unused.retain(|build| replaceable::is_replaceable(build, &on_host)),
+        }
+        Plan::of_builds(inventory, &unused)
     };
     let plans: Vec<Plan> = inventories.iter().map(plan).collect();
     let objections = plans.iter().flat_map(|plan| plan.objections.clone());
@@ -139,35 +145,21 @@ async fn run(removal: &Removal, cluster: &Cluster, client: Result<Client>) -> Re
         return Ok(unloaded);
     }
 
-    let removing =
-        entered.iter().zip(&plans).map(
-            async |((node, intake), plan)| {
-                if removal.dry_run { Ok(()) } else { carry_out(plan, node, &**intake).await }
-            },
-        );
+    let removing = entered.iter().zip(&plans).map(async |((node, intake), plan)| {
+        if removal.dry_run { Ok(None) } else { removing::carry_out(plan, node, &**intake).await }
+    });
     let outcomes = join_all(removing).await;
     for ((((node, _), inventory), plan), outcome) in entered.iter().zip(&inventories).zip(plans).zip(outcomes) {
-        if let Err(error) = outcome {
-            unloaded.doubts.push(format!("not all may be gone from {}: {error:#}", node.name));
-            continue;
+        match outcome {
+            Ok(warning) => unloaded.warnings.extend(warning),
+            Err(error) => {
+                unloaded.doubts.push(format!("not all may be gone from {}: {error:#}", node.name));
+                continue;
+            }
         }
         let freed_bytes = inventory.bytes_freed_by(&plan.names);
         unloaded.warnings.extend(plan.remarks);
         unloaded.nodes.push(UnloadedNode { name: node.name.clone(), removed: plan.removed, freed_bytes });
     }
     Ok(unloaded)
-}
-
-/// It collects even with nothing to remove, as an import that was killed leaves layers with no name.
-async fn carry_out(plan: &Plan, node: &Node, intake: &dyn Intake) -> Result<()> {
-    for names in Vec::from_iter(plan.names.iter().cloned()).chunks(NAMES_OF_A_COMMAND) {
-        node.output(intake.remove(names)).await?;
-    }
-    node.output(intake.collect()).await?;
-    wait::until("the CRI list to drop the images", CATCH_UP_LIMIT, || async {
-        let store = witness::store::observe(node, &[]).await?;
-        let listed = plan.removed.iter().find(|removed| removed.whole && store.image(&removed.id).is_some());
-        listed.map_or(Ok(()), |removed| bail!("it has {}", removed.id))
-    })
-    .await
 }

@@ -1,6 +1,9 @@
 //! Which names an unload removes from a node, and what speaks against it.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use anyhow::{Result, ensure};
 use loadproof_cluster::archive::contents::names_for;
@@ -24,6 +27,8 @@ pub(super) enum Target {
 pub(super) struct Plan {
     /// As the store spells them.
     pub names: BTreeSet<String>,
+    /// The CRI's own spellings for the images that go, each with its image's ID.
+    pub phantoms: BTreeMap<String, String>,
     pub removed: Vec<Removed>,
     /// What the removal would break.
     pub objections: Vec<String>,
@@ -75,9 +80,10 @@ impl fmt::Display for Target {
 }
 
 impl Plan {
-    pub(super) fn of_builds(inventory: &Inventory, builds: Vec<&Build>) -> Self {
-        let removed = builds.iter().map(|build| removed(build, build.names.keys(), true)).collect();
-        Self { names: inventory.names_that_hold(&builds), removed, ..Self::default() }
+    pub(super) fn of_builds(inventory: &Inventory, builds: &[&Build]) -> Self {
+        let mut plan = Self::default();
+        builds.iter().for_each(|build| plan.add_whole(inventory, build));
+        plan
     }
 
     pub(super) fn of_targets(inventory: &Inventory, targets: &[Target], needs: &Needs) -> Self {
@@ -89,6 +95,12 @@ impl Plan {
             }
         }
         plan
+    }
+
+    fn add_whole(&mut self, inventory: &Inventory, build: &Build) {
+        self.names.extend(inventory.names_that_hold(&[build]));
+        self.phantoms.extend(build.phantoms.iter().map(|name| (name.clone(), build.id.clone())));
+        self.removed.push(removed(build, build.names.keys(), true));
     }
 
     fn add(&mut self, inventory: &Inventory, build: &Build, asked: &BTreeSet<&String>, needs: &Needs) {
@@ -117,9 +129,7 @@ impl Plan {
             other_names().map(|(name, _)| name).partition(|name| hangs_on_it(name));
         let holders = &build.pods | &naming(&build.id);
         if is_by_id || (staying.is_empty() && holders.is_empty()) {
-            self.names.extend(inventory.names_that_hold(&[build]));
-            self.removed.push(removed(build, build.names.keys(), true));
-            return;
+            return self.add_whole(inventory, build);
         }
         // With a container, the digest name stays too: the pod's status shows it, and a later load removes the image by it.
         let going = if staying.is_empty() { asked.clone() } else { asked | &hanging };
@@ -198,6 +208,13 @@ mod tests {
     ) {
         let (_, objection) = plan(node, typed, named);
         assert!(objection.starts_with(words), "{objection}");
+    }
+
+    #[test]
+    fn the_cris_own_spelling_of_a_name_goes_with_its_image() {
+        let inventory = Inventory::of(node().image('a', &["app:1", "x.y/a:1"]));
+        let plan = Plan::of_builds(&inventory, &[&inventory.builds[0]]);
+        assert_eq!(plan.phantoms, [("docker.io/library/app:1".to_owned(), id('a'))].into());
     }
 
     #[rstest]

@@ -82,12 +82,12 @@ pub(super) fn add_sizes(snapshots: &mut HashMap<String, Piece>, table: &str) {
     }
 }
 
-/// Reads lines of a time in seconds and a blob's path.
+/// Reads lines of a time in seconds and a blob's path. A node image that is built reproducibly has the time 0.
 pub(super) fn arrivals(lines: &str) -> HashMap<String, Timestamp> {
     let of_line = |line: &str| {
         let (seconds, path) = line.split_once(' ')?;
         let digest = path.rsplit_once("/blobs/")?.1.replace('/', ":");
-        Some((digest, Timestamp::from_second(seconds.parse().ok()?).ok()?))
+        Some((digest, Timestamp::from_second(seconds.parse().ok().filter(|seconds| *seconds > 0)?).ok()?))
     };
     lines.lines().filter_map(of_line).collect()
 }
@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn a_blob_arrived_when_its_file_was_written() {
-        let read = arrivals("60 /var/lib/a b/blobs/sha256/ab\n");
+        let read = arrivals("60 /var/lib/a b/blobs/sha256/ab\n0 /blobs/sha256/cd\n");
         assert_eq!(read, [("sha256:ab".to_owned(), Timestamp::from_second(60).unwrap())].into());
     }
 }
