@@ -9,8 +9,10 @@ use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 use loadproof_cluster::{find::Found, patience};
 use loadproof_diagnose::{answer::Answer, manifests::Source};
+use loadproof_harness::run::signals::Signals;
 use loadproof_loader::{Loaded, NodeReport, Order, Pinning, judge_what_is_left, load};
 use loadproof_model::{
+    Error,
     exit::{BadInput, Exit},
     reference::Reference,
     text,
@@ -18,7 +20,10 @@ use loadproof_model::{
 use serde_json::json;
 
 use self::pods::{Listing, PodReport};
-use crate::answer::{self, ClusterFlags};
+use crate::{
+    answer::{self, ClusterFlags},
+    unload,
+};
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -65,8 +70,15 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     let not_local = || BadInput(format!("the nodes of the {found} are no kind or k3d containers on this machine"));
     let cluster = found.local.as_ref().with_context(not_local)?;
     let listing = (!args.restart).then(|| Listing::begin(&found));
-    let (loaded, records) = tokio::join!(load(&order, cluster, &found.hosts), refusals::read(cluster));
-    let mut loaded = loaded?;
+    let signals = Signals::listen("stopping; a second signal leaves what was sent on the nodes")?;
+    let (loaded, records) =
+        tokio::join!(load(&order, cluster, &found.hosts, signals.arrival()), refusals::read(cluster));
+    let mut loaded = match loaded {
+        Err(Error::Stopped(exit)) => return Ok(exit),
+        loaded => loaded?,
+    };
+    // Nothing is left to clean up, so from here on a signal ends us at once.
+    tokio::spawn(async move { std::process::exit(signals.arrival().await.code().into()) });
     loaded.warnings.extend(refusals::warnings(&records, &loaded));
     let has_arrived = !loaded.images.is_empty() && loaded.findings.is_empty() && loaded.doubts.is_empty();
     judge_what_is_left(&order, &never_pulled, (cluster, &found.hosts), &mut loaded).await?;
@@ -86,6 +98,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
         print(&found, &loaded);
         pods.print_what_was_found();
         answer::print(&answer, &summary(&loaded));
+        loaded.unused.iter().for_each(|unused| answer::say(&unload::hint(&found, &order.nodes, unused)));
         pods.print_what_came_of_it();
     }
     Ok(exit)

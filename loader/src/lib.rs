@@ -1,20 +1,29 @@
 //! `loadproof load`: puts images on a cluster's nodes, sends only the layers that a node lacks, and proves the result.
 //!
 //! Every node first unpacks the images under a name of ours. Only when all have done so do the real names move.
+//! [`list`] tells what the nodes hold, and [`unload`] takes it off them.
 
+mod arriving;
 mod delivery;
+mod inventory;
 mod left;
+mod listing;
 mod load;
+mod nodes;
 mod outcome;
 pub mod pods;
 mod source;
+mod unload;
 
 use std::path::PathBuf;
 
 pub use self::{
+    inventory::Source,
     left::judge_what_is_left,
+    listing::{ListedImage, ListedNode, Listing, Pin, list},
     load::load,
-    outcome::{Loaded, LoadedImage, NodeReport},
+    outcome::{Loaded, LoadedImage, NodeReport, Unused},
+    unload::{Removal, Removed, Selection, Unloaded, UnloadedNode, unload},
 };
 
 /// What to load, and where.

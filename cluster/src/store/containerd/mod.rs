@@ -4,6 +4,7 @@ mod copies;
 mod intake;
 mod layers;
 mod read;
+mod tables;
 
 use std::{collections::BTreeMap, path::Path};
 
