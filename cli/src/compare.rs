@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use loadproof_cluster::progress;
 use loadproof_harness::{
-    report::{CellReport, Report, terminal},
-    stored,
+    cell::Expectations,
+    report::{CellReport, terminal},
+    stored::{self, Found},
 };
 use loadproof_model::{
     compare::{Change, Comparison, Difference},
     exit::{BadInput, Exit},
+    runs::{About, Flaw, FlawKind, Runs},
     text,
 };
 use serde_json::{Value, json};
@@ -30,18 +32,22 @@ pub(crate) struct Args {
     /// Take only this cell of NEW, as in kind-podman
     #[arg(long, value_name = "CELL")]
     new_cell: Option<String>,
+    /// A project's own known faults, which the runs need not have had; may be repeated
+    #[arg(long, value_name = "FILE")]
+    known_faults: Vec<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<Exit> {
-    let (old, new) = (stored::report_or_runs(&args.old)?, stored::report_or_runs(&args.new)?);
-    let old_cells = chosen(&old, args.old_cell.as_deref(), &args.old)?;
-    let new_cells = chosen(&new, args.new_cell.as_deref(), &args.new)?;
-    let mut comparison = Comparison::of(old_cells.clone(), new_cells.clone());
+    let suite = loadproof_scenarios::suite();
+    let expectations = suite.expectations(&stored::known_faults(&args.known_faults, &suite.check_ids())?)?;
+    let old = Side::read(&args.old, args.old_cell.as_deref(), &expectations)?;
+    let new = Side::read(&args.new, args.new_cell.as_deref(), &expectations)?;
+    let mut comparison = Comparison::of(old.cells.iter().collect(), new.cells.iter().collect(), &suite.listed());
     if comparison.pairs.is_empty() {
-        let (old, new) = (names(&old_cells).join(", "), names(&new_cells).join(", "));
+        let (old, new) = (names(&old.cells).join(", "), names(&new.cells).join(", "));
         bail!(BadInput(format!("cannot pair {old} with {new}; choose with --old-cell and --new-cell")));
     }
     // Whoever chooses one cell does not ask about the others.
@@ -50,19 +56,51 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
         comparison.added.clear();
     }
 
-    let sides = [(&args.old, &old), (&args.new, &new)].into_iter();
-    let cut_short = sides.filter(|(_, report)| !report.complete || !report.errors.is_empty());
-    let cut_short: Vec<String> = cut_short.map(|(path, _)| path.display().to_string()).collect();
+    let flawed = Vec::from_iter([&old, &new].into_iter().filter(|side| !side.flaws.is_empty()));
     let exit = match comparison.exit() {
-        exit if cut_short.is_empty() || exit == Exit::Failed => exit,
+        exit if flawed.is_empty() || exit == Exit::Failed => exit,
         _ => Exit::CouldNotTell,
     };
     if args.json {
-        answer::print_json(exit, [as_json(&comparison), json!({"incomplete": cut_short})])?;
+        let incomplete = Vec::from_iter(flawed.iter().map(|side| &side.name));
+        let flaws = Vec::from_iter(flawed.iter().flat_map(|side| &side.flaws));
+        answer::print_json(exit, [as_json(&comparison), json!({"incomplete": incomplete, "flaws": flaws})])?;
     } else {
-        progress::say(&terminal::inert(&as_lines(&comparison, &cut_short).join("\n")));
+        progress::say(&terminal::inert(&as_lines(&comparison, &flawed).join("\n")));
     }
     Ok(exit)
+}
+
+/// The cells to compare, and what speaks against their reports.
+struct Side {
+    name: String,
+    cells: Vec<CellReport>,
+    flaws: Vec<String>,
+}
+
+impl Side {
+    fn read(place: &Path, only_cell: Option<&str>, expectations: &Expectations) -> Result<Self> {
+        let name = place.display().to_string();
+        let Found { runs, merged, unreadable, absent, .. } = stored::find(&[place])?;
+        // What a gate merged stands in for its runs once they are gone.
+        let sources = if runs.is_empty() { merged } else { runs };
+        if sources.is_empty() {
+            bail!(BadInput([unreadable, absent].concat().join("; ")));
+        }
+        let Runs { merged, flaws, .. } = Runs::read(&sources, &expectations.known_faults, &expectations.users_faults);
+        let (all, mut cells) = (names(&merged.cells), merged.cells);
+        if cells.is_empty() {
+            bail!("{name} holds no cell: its run did not start");
+        }
+        if let Some(wanted) = only_cell.filter(|wanted| !all.iter().any(|own| own == wanted)) {
+            bail!(BadInput(format!("{name}: {}", text::unknown("cell", wanted, all.iter().map(String::as_str)))));
+        }
+        let is_chosen = |cell: &str| only_cell.is_none_or(|wanted| wanted == cell);
+        cells.retain(|cell| is_chosen(&cell.name()));
+        let counts = |flaw: &&Flaw| !matches!(&flaw.about, About::Cell(cell) if !is_chosen(cell));
+        let unreadable = unreadable.iter().map(|why| format!("{}: {why}", FlawKind::Incomplete));
+        Ok(Self { name, cells, flaws: unreadable.chain(flaws.iter().filter(counts).map(Flaw::to_string)).collect() })
+    }
 }
 
 fn as_json(comparison: &Comparison) -> Value {
@@ -73,7 +111,7 @@ fn as_json(comparison: &Comparison) -> Value {
     json!({"cells": Vec::from_iter(pairs.chain(added).chain(gone))})
 }
 
-fn as_lines(comparison: &Comparison, cut_short: &[String]) -> Vec<String> {
+fn as_lines(comparison: &Comparison, flawed: &[&Side]) -> Vec<String> {
     let mut lines = Vec::new();
     for (old, new, differences) in &comparison.pairs {
         lines.extend([format!("old: {}", terminal::title(old)), format!("new: {}", terminal::title(new))]);
@@ -86,7 +124,13 @@ fn as_lines(comparison: &Comparison, cut_short: &[String]) -> Vec<String> {
     }
     lines
         .extend(comparison.gone.iter().map(|cell| format!("Not compared: {} is only in the old report.", cell.name())));
-    lines.extend(cut_short.iter().map(|path| format!("{path} is incomplete.")));
+    for side in flawed {
+        lines.push(format!("{} is incomplete or cannot be trusted:", side.name));
+        lines.extend(side.flaws.iter().map(|flaw| format!("  {}", text::one_line(flaw))));
+    }
+    if comparison.lacking() > 0 {
+        lines.push(format!("The new side lacks {} that the old side ran.", text::count(comparison.lacking(), "check")));
+    }
     let number = |change| comparison.count(change);
     lines.push(format!(
         "{} broke, {} fixed, {} changed, {} the same, {} not compared.",
@@ -105,17 +149,6 @@ fn as_lines(comparison: &Comparison, cut_short: &[String]) -> Vec<String> {
     lines
 }
 
-fn chosen<'a>(report: &'a Report, name: Option<&str>, path: &Path) -> Result<Vec<&'a CellReport>> {
-    let cells: Vec<&CellReport> = report.cells.iter().collect();
-    if cells.is_empty() {
-        bail!("{} holds no cell: its run did not start", path.display());
-    }
-    let Some(name) = name else { return Ok(cells) };
-    let unknown = || text::unknown("cell", name, names(&cells).iter().map(String::as_str));
-    let cell = cells.iter().find(|cell| cell.name() == name);
-    Ok(vec![cell.ok_or_else(|| BadInput(format!("{}: {}", path.display(), unknown())))?])
-}
-
 fn shown<'a>(differences: impl Iterator<Item = &'a Difference>) -> Vec<String> {
     let mut lines = Vec::new();
     for difference in differences {
@@ -124,6 +157,7 @@ fn shown<'a>(differences: impl Iterator<Item = &'a Difference>) -> Vec<String> {
             Change::Fixed => "fixed",
             Change::Changed => "changed",
             Change::Unknown => "UNKNOWN",
+            Change::OneSided if difference.is_lacking => "LACKING",
             Change::OneSided => "one side",
             Change::Same | Change::Skipped => continue,
         };
@@ -134,6 +168,6 @@ fn shown<'a>(differences: impl Iterator<Item = &'a Difference>) -> Vec<String> {
     lines
 }
 
-fn names(cells: &[&CellReport]) -> Vec<String> {
-    cells.iter().map(|cell| cell.name()).collect()
+fn names(cells: &[CellReport]) -> Vec<String> {
+    cells.iter().map(CellReport::name).collect()
 }

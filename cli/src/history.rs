@@ -25,8 +25,8 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<Exit> {
     let mut reports = Vec::new();
     for place in &args.reports {
-        for report in stored::runs(place)? {
-            reports.push(report.without_secrets()?.with_text(text::printable)?);
+        for source in stored::runs(place)? {
+            reports.push(source.report.without_secrets()?.with_text(text::printable)?);
         }
     }
     let all = Series::all_in(&Vec::from_iter(&reports));

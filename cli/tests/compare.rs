@@ -21,6 +21,11 @@ fn known() -> Value {
     with(batch("fail merged"), json!({"known_fault": "kind#3306"}))
 }
 
+/// A fault of the user's own list, in any cell.
+fn own(check: Value) -> Value {
+    with(check, json!({"known_fault": "own", "known_fault_details": {"avoid": ""}}))
+}
+
 fn listed(listing: &str) -> Value {
     with(batch("pass"), json!({"actual_listing": listing}))
 }
@@ -30,8 +35,8 @@ fn provoked() -> Value {
 }
 
 fn struck() -> Value {
-    let strike = json!({"race": "race", "round": 1, "attempt": 1, "evidence": []});
-    with(batch("fail"), json!({"known_fault": "race", "findings": [{"id": "missing", "strike": strike}]}))
+    let strike = json!({"race": "own", "round": 1, "attempt": 1, "evidence": []});
+    own(with(batch("fail"), json!({"findings": [{"id": "missing", "strike": strike}]})))
 }
 
 fn with_ids(digits: &str) -> String {
@@ -43,17 +48,17 @@ fn with_ids(digits: &str) -> String {
 #[case::broke(batch("pass"), batch("fail missing"), 1, "pass -> fail (1 missing)")]
 #[case::broke_as_a_known_fault(batch("pass"), known(), 1, "pass -> fail (1 merged, known as kind#3306)")]
 #[case::became_flaky(batch("pass"), with(batch("pass"), json!({"flaky": true})), 1, "pass -> pass (flaky)")]
-#[case::known_fault_got_worse(known(), batch("fail merged missing"), 1, "1 broke")]
-#[case::known_fault_lost_its_excuse(known(), batch("fail merged"), 1, "1 broke")]
+#[case::known_fault_got_worse(own(batch("fail merged")), batch("fail merged missing"), 1, "1 broke")]
+#[case::known_fault_lost_its_excuse(own(batch("fail merged")), batch("fail merged"), 1, "1 broke")]
 #[case::only_struck(batch("pass"), struck(), 0, "1 the same")]
 #[case::other_fixtures(listed(&with_ids("aab")), listed(&with_ids("ccd")), 0, "1 the same")]
 #[case::other_names_share_an_id(listed(&with_ids("aab")), listed(&with_ids("abb")), 0, "1 changed")]
 #[case::only_provoked(provoked(), provoked(), 4, "No check of your tools ran on both sides.")]
-#[case::fixed(known(), batch("pass"), 0, "0 broke, 1 fixed")]
+#[case::fixed(own(batch("fail merged")), batch("pass"), 0, "0 broke, 1 fixed")]
 #[case::other_findings(batch("fail stale"), batch("fail missing"), 0, "0 fixed, 1 changed")]
 #[case::other_listing(listed("a\nb\n"), listed("a\nc\n"), 0, "- b\n           + c")]
 #[case::error(batch("fail missing"), batch("error"), 3, "UNKNOWN")]
-#[case::a_skip_is_no_fix(batch("fail missing"), batch("skip"), 4, "0 fixed, 0 changed, 0 the same, 1 not compared")]
+#[case::a_skip_is_no_fix(batch("fail missing"), batch("skip"), 3, "0 fixed, 0 changed, 0 the same, 1 not compared")]
 fn one_check_from_docker_to_podman(#[case] old: Value, #[case] new: Value, #[case] status: i32, #[case] words: &str) {
     let folder = folder(report(&[cell("kind-docker", &[old])]), report(&[cell("kind-podman", &[new])]));
     let printed = folder.run("compare old new/report.json", status);
@@ -62,7 +67,7 @@ fn one_check_from_docker_to_podman(#[case] old: Value, #[case] new: Value, #[cas
 
 #[test]
 fn cells_pair_by_provider_when_the_runtime_changes() {
-    let old = report(&[cell("k3d-docker", &[batch("pass")]), cell("kind-docker", &[known()])]);
+    let old = report(&[cell("k3d-docker", &[batch("pass")]), cell("kind-docker", &[batch("fail merged")])]);
     let new = report(&[cell("kind-podman", &[known()]), cell("k3d-podman", &[batch("pass")])]);
     assert!(folder(old, new).run("compare old new", 0).contains("2 the same"));
 }
@@ -105,4 +110,91 @@ fn a_cell_that_is_gone_is_counted_unless_another_was_chosen() {
         "{printed}"
     );
     folder.run("compare old new --new-cell kind-docker", 0);
+}
+
+fn podman(checks: &[Value]) -> Value {
+    report(&[cell("kind-podman", checks)])
+}
+
+fn whole() -> Value {
+    podman(&[check("one-by-one", "pass"), batch("pass")])
+}
+
+fn beside_the_control(batch: Value) -> Value {
+    podman(&[check("one-by-one", "pass"), batch])
+}
+
+fn with_cell(fields: Value) -> Value {
+    report(&[with(whole()["cells"][0].clone(), fields)])
+}
+
+#[test]
+fn a_report_below_another_counts() {
+    let folder = folder(whole(), whole());
+    folder.write("new/more/report.json", podman(&[check("reversed", "fail missing")]));
+    assert!(folder.run("compare old new", 1).contains("BROKE    multi-image-merge/reversed"));
+    folder.run("compare old new/report.json", 0);
+}
+
+#[rstest]
+#[case::listed_twice(vec![podman(&[check("one-by-one", "pass"), batch("pass"), batch("pass")])], "is listed more than once")]
+#[case::a_pass_with_findings(vec![beside_the_control(batch("pass missing"))], "passed, but has findings")]
+#[case::a_failed_round(vec![beside_the_control(with(batch("pass"), json!({"rounds": ["fail", "pass"]})))], "not in every round")]
+#[case::a_lone_shard(vec![with(whole(), json!({"shard": {"index": 1, "count": 2}}))], "missing shard: no report holds 2/2")]
+#[case::two_candidates(vec![whole(), with_cell(json!({"provider_version": "0.32.0"}))], "different candidates")]
+#[case::two_results(vec![whole(), beside_the_control(batch("skip"))], "different results")]
+#[case::cut_short(vec![whole(), json!({"schema": 1})], "incomplete report")]
+#[case::too_many_strikes(vec![podman(&["one-by-one", "batch", "c", "d"].map(|name| with(struck(), json!({"check": name}))))], "too many strikes")]
+#[case::an_unknown_id(vec![beside_the_control(with(known(), json!({"known_fault": "x"})))], "no entry of that id")]
+#[case::other_findings(vec![beside_the_control(with(known(), json!({"findings": [{"id": "missing"}]})))], "no entry of that id")]
+fn what_a_gate_refuses_is_not_trusted_on_either_side(#[case] reports: Vec<Value>, #[case] words: &str) {
+    let folder = Folder::new();
+    folder.write("good/report.json", whole());
+    folder.write("policy.toml", "cells = ['kind-podman']\nscenarios = ['multi-image-merge']");
+    for (number, report) in reports.iter().enumerate() {
+        folder.write(&format!("bad/{number}/report.json"), report);
+    }
+    assert!(folder.run("gate bad --policy policy.toml --out merged", 1).contains(words));
+    for sides in ["bad good", "bad bad", "merged merged"] {
+        let printed = folder.run(&format!("compare {sides}"), 3);
+        assert!(printed.contains(words), "{printed}");
+    }
+    let answer: Value = serde_json::from_str(&folder.run("compare bad good --json", 3)).unwrap();
+    assert!(answer["incomplete"] == json!(["bad"]) && answer["flaws"][0].as_str().unwrap().contains(words), "{answer}");
+}
+
+#[test]
+fn a_flaw_of_another_cell_than_the_chosen_one_does_not_count() {
+    let both = report(&[cell("kind-podman", &[batch("pass")]), cell("kind-docker", &[batch("pass missing")])]);
+    let folder = folder(podman(&[batch("pass")]), both);
+    folder.run("compare old new", 3);
+    folder.run("compare old new --new-cell kind-podman", 0);
+}
+
+#[test]
+fn a_list_explains_a_fault_on_both_sides() {
+    let run = beside_the_control(with(known(), json!({"known_fault": "x"})));
+    let folder = folder(run.clone(), run);
+    let entry = "[[fault]]\nid = 'x'\nsummary = ''\nchecks = ['multi-image-merge/batch']\nfindings = ['merged']";
+    folder.write("own.toml", entry);
+    assert!(folder.run("compare old new --known-faults own.toml", 0).contains("2 the same"));
+}
+
+#[rstest]
+#[case::absent("multi-image-merge/reversed", None, 3)]
+#[case::skipped("multi-image-merge/reversed", Some("skip"), 3)]
+#[case::of_another_release("a/b", None, 3)]
+#[case::that_only_podman_has("host-setup/no-docker-program", None, 0)]
+#[case::skipped_by_its_nature("platforms/wrong-architecture", Some("skip"), 0)]
+#[case::not_even_tried("platforms/wrong-architecture", None, 3)]
+fn a_check_that_the_new_side_lacks(#[case] id: &str, #[case] now: Option<&str>, #[case] status: i32) {
+    let (scenario, name) = id.split_once('/').unwrap();
+    let checks = |result: Option<&str>| {
+        let own = result.map(|result| with(check(name, result), json!({"scenario": scenario})));
+        Vec::from_iter([batch("pass")].into_iter().chain(own))
+    };
+    let folder = folder(podman(&checks(Some("pass"))), report(&[cell("kind-docker", &checks(now))]));
+    let printed = folder.run("compare old new", status);
+    assert_eq!(printed.contains(&format!("LACKING  {id}")), status == 3, "{printed}");
+    folder.run("compare new old", 0);
 }

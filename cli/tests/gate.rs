@@ -76,6 +76,8 @@ fn is_green(#[case] check: Value) {
 #[case(last(known("2020-01-01")), "expired known fault: multi-image-merge/batch in kind-podman has kind#3306")]
 #[case(last(check("batch", "skip")), "skipped check: multi-image-merge/batch in kind-podman is not in")]
 #[case(last(check("batch", "pass missing")), "invalid report: multi-image-merge/batch in kind-podman passed")]
+#[case(last(with(known("2999-01-01"), json!({"findings": [{"id": "missing"}]}))), "invalid report: multi-image-merge/batch (missing) in kind-podman is put down to kind#3306")]
+#[case(last(with(check("batch", "fail missing"), json!({"known_fault": "made-up"}))), "invalid report: multi-image-merge/batch (missing) in kind-podman is put down to made-up")]
 #[case(last(known("soon")), "expired known fault")]
 #[case(last_run(json!({"complete": false})), "incomplete report: reports/kind-podman-2/report.json")]
 #[case(last_run(json!({"errors": ["no runtime"]})), "incomplete report: reports/kind-podman-2/report.json: no runtime")]
@@ -227,6 +229,28 @@ fn a_candidate_is_known_by_its_sum_and_the_days_are_shown() {
     assert!(folder.run(&format!("{GATE} --candidate abc"), 0).contains("1 check, run on 2024-12-01"));
     assert!(folder.run(&format!("{GATE} --candidate policy.toml"), 1).contains("red: other candidate: kind-podman"));
     assert!(folder.run(&format!("{GATE} --candidate absent"), 2).contains("--candidate absent: No such file"));
+}
+
+#[test]
+fn a_provider_that_the_policy_does_not_name_needs_no_candidate() {
+    let folder = Folder::new();
+    folder.write("policy.toml", POLICY.replace("\"kind-docker\", ", ""));
+    let sum = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+    let k3d = with(cell("k3d-podman", &[check("batch", "pass")]), json!({"provider_sha256": "bbbb"}));
+    folder.write(LAST, report(&[podman(json!({"provider_sha256": sum})), k3d]));
+    folder.write("abc", "abc");
+    folder.run(&format!("{GATE} --candidate abc"), 0);
+}
+
+#[test]
+fn a_baseline_that_no_run_wrote_excuses_nothing() {
+    let folder = green();
+    folder.write(LAST, last(check("batch", "fail missing")));
+    folder.write(
+        "old/report.json",
+        report(&[podman(json!({"checks": [check("batch", "pass"), check("batch", "fail missing")]}))]),
+    );
+    assert!(folder.run(&format!("{GATE} --baseline old"), 2).contains("--baseline old: invalid report"));
 }
 
 #[test]

@@ -1,15 +1,17 @@
 //! Reads the files that users keep: reports, policies and lists of known faults.
 
 use std::{
+    collections::BTreeSet,
     fs, io,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use loadproof_model::{
     exit::BadInput,
     known_faults::KnownFaults,
-    report::{REPORT_FILE, Report},
+    report::{REPORT_FILE, Report, SCHEMA},
+    runs::Source,
     user_file::{self, UserFile},
 };
 
@@ -31,37 +33,66 @@ pub fn report(path: impl AsRef<Path>) -> Result<Report, BadInput> {
     Report::parse(&text(&file)?, &file.display().to_string())
 }
 
-/// The report that a path names, or else all the runs below it as one.
-pub fn report_or_runs(place: &Path) -> loadproof_model::Result<Report> {
-    if !place.is_dir() || place.join(REPORT_FILE).exists() {
-        return Ok(report(place)?);
-    }
-    let runs = runs(place)?;
-    let errors = runs.iter().flat_map(|run| run.errors.clone()).collect();
-    Ok(Report { errors, ..Report::merged(&Vec::from_iter(&runs)) })
+/// The reports below some places.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Found {
+    /// The report of each run, once.
+    pub runs: Vec<Source>,
+    /// What earlier gates merged, which is no run.
+    pub merged: Vec<Source>,
+    /// Why each other file could not be read.
+    pub unreadable: Vec<String>,
+    /// For each place with no run's report, a sentence that says so.
+    pub absent: Vec<String>,
 }
 
-/// The report of each run below a folder, or the one in a file. What a gate merged is no run.
-pub fn runs(place: &Path) -> loadproof_model::Result<Vec<Report>> {
-    let read = || {
-        let mut reports = report_files(place)?.iter().map(report).collect::<Result<Vec<Report>, BadInput>>()?;
-        reports.retain(|report| report.objections.is_none());
-        ensure!(!reports.is_empty(), BadInput(format!("there is no {REPORT_FILE} of a run in {}", place.display())));
-        Ok(reports)
-    };
-    Ok(read()?)
+/// Every `report.json` at any depth. Only a report of a newer schema is an error.
+pub fn find(places: &[impl AsRef<Path>]) -> loadproof_model::Result<Found> {
+    let (mut found, mut seen) = (Found::default(), BTreeSet::new());
+    for place in places.iter().map(AsRef::as_ref) {
+        let mut holds_a_run = false;
+        for path in report_files(place)? {
+            let (name, read) = (path.display().to_string(), report(&path));
+            holds_a_run |= !read.as_ref().is_ok_and(|report| report.objections.is_some());
+            match read {
+                _ if !seen.insert(whole(&path)) => {}
+                Ok(report) if report.objections.is_some() => found.merged.push(Source { name, report }),
+                Ok(report) => found.runs.push(Source { name, report }),
+                Err(error) if text(&path).is_ok_and(|json| Report::schema_in(&json) > Some(SCHEMA)) => {
+                    return Err(error.into());
+                }
+                Err(error) => found.unreadable.push(error.to_string()),
+            }
+        }
+        if !holds_a_run {
+            found.absent.push(format!("there is no {REPORT_FILE} of a run in {}", place.display()));
+        }
+    }
+    Ok(found)
+}
+
+/// The runs below a place that has some, and no file that cannot be read.
+pub fn runs(place: &Path) -> loadproof_model::Result<Vec<Source>> {
+    let Found { runs, unreadable, absent, .. } = find(&[place])?;
+    unreadable.into_iter().chain(absent).next().map_or(Ok(runs), |why| Err(BadInput(why).into()))
 }
 
 /// The text of each list of known faults, once it is found valid.
-pub(crate) fn known_faults(files: &[PathBuf], check_ids: &[String]) -> Result<Vec<String>> {
+pub fn known_faults(files: &[PathBuf], check_ids: &[String]) -> loadproof_model::Result<Vec<String>> {
     let read = |path: &PathBuf| {
         let text = text(path)?;
         KnownFaults::parse(&text, &path.display().to_string(), check_ids).map(|_| text)
     };
-    files.iter().map(read).collect()
+    Ok(files.iter().map(read).collect::<Result<_>>()?)
 }
 
-pub(crate) fn report_files(place: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn whole(path: &Path) -> PathBuf {
+    let path = Path::new(".").join(path);
+    path.canonicalize().or_else(|_| std::path::absolute(&path)).unwrap_or(path)
+}
+
+fn report_files(place: &Path) -> Result<Vec<PathBuf>> {
     if !place.is_dir() {
         return Ok(Vec::from_iter(fs::exists(place)?.then(|| place.to_owned())));
     }

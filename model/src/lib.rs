@@ -14,6 +14,7 @@ pub mod known_faults;
 pub mod reference;
 mod released;
 pub mod report;
+pub mod runs;
 mod secrets;
 pub mod text;
 pub mod user_file;

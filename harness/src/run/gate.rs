@@ -1,7 +1,6 @@
 //! Finds the reports of a matrix and its shards, and hands them to the gate.
 
 use std::{
-    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -11,11 +10,15 @@ use loadproof_cluster::archive::digest;
 use loadproof_model::{
     exit::{BadInput, Exit},
     gate::{self, Candidate, Policy, Source, Terms},
-    report::{REPORT_FILE, Report, SCHEMA},
+    report::{REPORT_FILE, Report},
+    runs::{FlawKind, Runs},
 };
 
 use super::Suite;
-use crate::stored;
+use crate::{
+    cell::Expectations,
+    stored::{self, Found, whole},
+};
 
 /// Merges the reports of a matrix and its shards, and exits 0 if the policy is met, else 1.
 #[derive(Debug, clap::Args)]
@@ -60,9 +63,12 @@ pub fn run(suite: &Suite, args: &Args) -> loadproof_model::Result<Gated> {
     let policy = Policy::parse(&stored::user_file(&args.policy)?, &catalogue)?;
     let candidates: Vec<Candidate> = args.candidates.iter().map(|path| candidate(path)).collect::<Result<_>>()?;
     let out = args.out.as_deref().map(free_folder).transpose()?;
-    let (sources, mut objections) = read_all(&args.reports, out.as_deref())?;
+    let Found { runs, unreadable, absent, .. } = stored::find(&args.reports)?;
+    let sources = Vec::from_iter(runs.into_iter().map(|source| with_paths_from(out.as_deref(), source)));
+    let mut objections = Vec::from_iter(unreadable.iter().map(|why| format!("{}: {why}", FlawKind::Incomplete)));
+    objections.extend(absent.iter().map(|why| format!("missing report: {why}")));
     let expectations = suite.expectations(&stored::known_faults(&args.known_faults, &suite.check_ids())?)?;
-    let baseline = args.baseline.as_deref().map(|place| baseline(place, &sources)).transpose()?;
+    let baseline = args.baseline.as_deref().map(|place| baseline(place, &sources, &expectations)).transpose()?;
     let terms = Terms {
         policy: &policy,
         catalogue: &catalogue,
@@ -84,9 +90,9 @@ fn candidate(path: &Path) -> Result<Candidate> {
     Ok(Candidate { name: path.display().to_string(), sha256: digest(&bytes).replace("sha256:", "") })
 }
 
-/// A run is never worse than itself.
-fn baseline(place: &Path, sources: &[Source]) -> Result<Report> {
-    let is_among_them = |report: &Report| {
+/// A run is never worse than itself. A baseline that lacks a part only excuses less.
+fn baseline(place: &Path, sources: &[Source], expectations: &Expectations) -> Result<Report> {
+    let is_among_them = |Source { report, .. }: &Source| {
         let is_same = |own: &Report| (&own.started, own.wall_s) == (&report.started, report.wall_s);
         !report.started.is_empty() && sources.iter().any(|source| is_same(&source.report))
     };
@@ -94,7 +100,11 @@ fn baseline(place: &Path, sources: &[Source]) -> Result<Report> {
     if reports.iter().any(is_among_them) {
         bail!(BadInput(format!("--baseline {} holds a report that is to be gated itself", place.display())));
     }
-    Ok(Report::merged(&Vec::from_iter(&reports)))
+    let flaws = Runs::read(&reports, &expectations.known_faults, &expectations.users_faults).flaws;
+    if let Some(flaw) = flaws.iter().find(|flaw| flaw.kind == FlawKind::Invalid) {
+        bail!(BadInput(format!("--baseline {}: {flaw}", place.display())));
+    }
+    Ok(Report::merged(&Vec::from_iter(reports.iter().map(|source| &source.report))))
 }
 
 /// Only what an earlier gate merged may be overwritten.
@@ -108,47 +118,14 @@ fn free_folder(out: &Path) -> Result<PathBuf> {
     }
 }
 
-/// The reports of runs below these places, and an objection for each file or place that gives none.
-fn read_all(places: &[PathBuf], out: Option<&Path>) -> Result<(Vec<Source>, Vec<String>)> {
-    let (mut sources, mut objections, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
-    for place in places {
-        let mut holds_a_run = false;
-        for path in stored::report_files(place)? {
-            let report = stored::report(&path);
-            // What an earlier gate merged must not stand in for a report that has gone since.
-            if report.as_ref().is_ok_and(|report| report.objections.is_some()) {
-                continue;
-            }
-            holds_a_run = true;
-            match report {
-                _ if !seen.insert(whole(&path)) => {}
-                Ok(report) => sources.push(source(&path, report, out)),
-                Err(error) if stored::text(&path).is_ok_and(|json| Report::schema_in(&json) > Some(SCHEMA)) => {
-                    bail!(error)
-                }
-                Err(error) => objections.push(format!("incomplete report: {error}")),
-            }
-        }
-        if !holds_a_run {
-            objections.push(format!("missing report: there is no {REPORT_FILE} of a run in {}", place.display()));
-        }
-    }
-    Ok((sources, objections))
-}
-
 /// Makes the paths of reproducers and logs relative to `out`.
-fn source(path: &Path, mut report: Report, out: Option<&Path>) -> Source {
-    let [to, from] = [path.parent(), out].map(|folder| whole(folder.unwrap_or(Path::new(""))));
+fn with_paths_from(out: Option<&Path>, Source { name, mut report }: Source) -> Source {
+    let [to, from] = [Path::new(&name).parent(), out].map(|folder| whole(folder.unwrap_or(Path::new(""))));
     let folder = pathdiff::diff_paths(&to, from).unwrap_or(to);
     for check in report.cells.iter_mut().flat_map(|cell| &mut cell.checks) {
         for file in check.reproducer.iter_mut().chain(&mut check.evidence) {
             *file = folder.join(&file).to_string_lossy().into_owned();
         }
     }
-    Source { name: path.display().to_string(), report }
-}
-
-fn whole(path: &Path) -> PathBuf {
-    let path = Path::new(".").join(path);
-    path.canonicalize().or_else(|_| std::path::absolute(&path)).unwrap_or(path)
+    Source { name, report }
 }

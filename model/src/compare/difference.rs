@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::{
     finding::FindingId,
     report::{CheckReport, Verdict},
+    runs::SKIPPED_BY_NATURE,
     text,
 };
 
@@ -26,6 +27,9 @@ pub struct Difference {
     /// Whether it is about our diagnosis, and not the user's tools.
     #[serde(rename = "provoked")]
     pub is_provoked: bool,
+    /// Whether the old side ran it, and the new side could have and did not.
+    #[serde(rename = "lacking")]
+    pub is_lacking: bool,
 }
 
 /// In the order in which they are shown.
@@ -48,17 +52,24 @@ pub enum Change {
     Same,
 }
 
-pub(super) fn between(old: &[CheckReport], new: &[CheckReport]) -> Vec<Difference> {
+/// `cannot_run` says of a check's id whether the new cell has no such check.
+pub(super) fn between(old: &[CheckReport], new: &[CheckReport], cannot_run: &dyn Fn(&str) -> bool) -> Vec<Difference> {
     let mut pairs: BTreeMap<String, [Option<&CheckReport>; 2]> = BTreeMap::new();
     for (side, checks) in [old, new].into_iter().enumerate() {
         checks.iter().for_each(|check| pairs.entry(check.id()).or_default()[side] = Some(check));
     }
-    let mut differences: Vec<Difference> = pairs.into_iter().map(|(id, [old, new])| difference(id, old, new)).collect();
+    let mut differences: Vec<Difference> =
+        pairs.into_iter().map(|(id, [old, new])| difference(id, old, new, cannot_run)).collect();
     differences.sort_by_key(|difference| difference.change);
     differences
 }
 
-fn difference(check: String, old: Option<&CheckReport>, new: Option<&CheckReport>) -> Difference {
+fn difference(
+    check: String,
+    old: Option<&CheckReport>,
+    new: Option<&CheckReport>,
+    cannot_run: &dyn Fn(&str) -> bool,
+) -> Difference {
     let summary = format!("{} -> {}", result(old), result(new));
     let has_run = |check: &&CheckReport| check.verdict != Verdict::Skip;
     let (change, details) = match (old.filter(has_run), new.filter(has_run)) {
@@ -68,7 +79,10 @@ fn difference(check: String, old: Option<&CheckReport>, new: Option<&CheckReport
         (None, Some(new)) if is_bad(new) => (Change::Broke, details(None, new)),
         _ => (Change::OneSided, Vec::new()),
     };
-    Difference { change, check, summary, details, is_provoked: old.iter().chain(&new).any(|check| check.provoked) }
+    let is_natural = if new.is_some() { SKIPPED_BY_NATURE.contains(&&*check) } else { cannot_run(&check) };
+    let is_lacking = change == Change::OneSided && old.filter(has_run).is_some() && !is_natural;
+    let is_provoked = old.iter().chain(&new).any(|check| check.provoked);
+    Difference { change, check, summary, details, is_provoked, is_lacking }
 }
 
 /// A failure that the new side knows about still broke: the user asks what changes for them.

@@ -5,7 +5,7 @@ mod difference;
 pub(crate) use difference::fails_no_worse;
 pub use difference::{Change, Difference};
 
-use crate::{exit::Exit, report::CellReport};
+use crate::{exit::Exit, report::CellReport, runs::Listed};
 
 /// Two sets of cells, side by side.
 #[derive(Clone, Debug)]
@@ -21,10 +21,16 @@ pub struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     /// Pairs the cells, and compares each pair's checks.
-    pub fn of(mut old: Vec<&'a CellReport>, mut new: Vec<&'a CellReport>) -> Self {
+    pub fn of(mut old: Vec<&'a CellReport>, mut new: Vec<&'a CellReport>, catalogue: &[Listed]) -> Self {
+        let has = |cell: &CellReport, id: &str| {
+            catalogue.iter().any(|listed| listed.cell == (cell.provider, cell.runtime) && listed.id == id)
+        };
+        let between = |old: &CellReport, new: &CellReport| {
+            difference::between(&old.checks, &new.checks, &|id| has(old, id) && !has(new, id))
+        };
         let pairs = take_pairs(&mut old, &mut new).into_iter();
-        let pairs = pairs.map(|(old, new)| (old, new, difference::between(&old.checks, &new.checks))).collect();
-        let added = new.into_iter().map(|cell| (cell, difference::between(&[], &cell.checks))).collect();
+        let pairs = pairs.map(|(old, new)| (old, new, between(old, new))).collect();
+        let added = new.into_iter().map(|cell| (cell, difference::between(&[], &cell.checks, &|_| false))).collect();
         Self { pairs, gone: old, added }
     }
 
@@ -34,13 +40,18 @@ impl<'a> Comparison<'a> {
         self.differences().filter(|difference| difference.change == change).count() + of_gone_cells.sum::<usize>()
     }
 
-    /// The exit code, if both reports are complete.
+    /// How many checks the old side ran that the new side could have run and did not.
+    pub fn lacking(&self) -> usize {
+        self.differences().filter(|difference| difference.is_lacking).count()
+    }
+
+    /// The exit code, if neither side has a flaw.
     pub fn exit(&self) -> Exit {
         let compares_the_tools =
             |one: &Difference| !one.is_provoked && matches!(one.change, Change::Fixed | Change::Changed | Change::Same);
         if self.count(Change::Broke) > 0 {
             Exit::Failed
-        } else if self.count(Change::Unknown) > 0 || !self.gone.is_empty() {
+        } else if self.count(Change::Unknown) > 0 || self.lacking() > 0 || !self.gone.is_empty() {
             Exit::CouldNotTell
         } else if self.differences().any(compares_the_tools) {
             Exit::Success

@@ -1,10 +1,9 @@
 //! A gate needs reasons to be green: every required check must have run, or be accounted for.
 
-use std::collections::BTreeSet;
-
-use super::{Listed, Part, RequiredCell};
+use super::{Listed, RequiredCell};
 use crate::{
-    report::{CellReport, CheckReport, Profile, Shard, Verdict},
+    report::{CellReport, CheckReport, Profile, Verdict},
+    runs::SKIPPED_BY_NATURE,
     text,
 };
 
@@ -43,8 +42,7 @@ fn is_accounted_for(check: &CheckReport, required: &RequiredCell) -> bool {
     let reason = check.reason.as_deref().unwrap_or_default();
     let is_natural = match check.id().as_str() {
         "deep-path-truncation/upgrade-controller" if required.upgrade_controller.is_none() => true,
-        // The runtime's socket is at the default path; a loader is right to refuse a foreign image.
-        "host-setup/socket-elsewhere" | "platforms/wrong-architecture" => true,
+        id if SKIPPED_BY_NATURE.contains(&id) => true,
         _ => required.loader.is_some() && (reason.starts_with(LOADER_LACKS) || reason == ABOUT_THE_OWN_LOADER),
     };
     is_natural || required.allow_skips.iter().any(|name| *name == check.scenario || *name == check.id())
@@ -82,12 +80,4 @@ fn uncovered(cell: &CellReport, scenario: &str) -> Option<String> {
         }
         _ => None,
     }
-}
-
-pub(super) fn missing_shards(name: &str, parts: &[Part]) -> Vec<String> {
-    let seen: Vec<Shard> = parts.iter().filter_map(|(source, _)| source.report.shard).collect();
-    let counts: BTreeSet<usize> = seen.iter().map(|shard| shard.count).collect();
-    let all = counts.into_iter().flat_map(|count| (1..=count).map(move |index| Shard { index, count }));
-    let missing = all.filter(|shard| !seen.contains(shard)).take(100);
-    missing.map(|Shard { index, count }| format!("missing shard: no report holds {index}/{count} of {name}")).collect()
 }

@@ -1,16 +1,24 @@
 //! The reports must be about one thing, and that must be what the policy and `--candidate` say.
 
-use super::{Part, Policy, RequiredCell, Terms};
-use crate::{cell::NodeOrigin, known_faults::release_of, report::CellReport, text};
+use super::{Policy, RequiredCell, Terms};
+use crate::{
+    cell::NodeOrigin,
+    known_faults::release_of,
+    report::CellReport,
+    runs::{
+        Part,
+        words::{candidate, loaders},
+    },
+    text,
+};
 
 pub(super) fn of_a_cell(cell: &CellReport, parts: &[Part], terms: &Terms) -> Vec<String> {
     let (name, required) = (cell.name(), terms.policy.cell(&cell.name()));
-    let mut objections = Vec::from_iter(unlike_parts(&name, parts));
-    objections.extend(required.and_then(|required| wrong_set_up(required, cell)));
+    let mut objections = Vec::from_iter(required.and_then(|required| wrong_set_up(required, cell)));
     if !terms.policy.allow_lab && parts.iter().any(|(_, part)| part.used_the_lab()) {
         objections.push(format!("lab cell: {name} used the lab, and the policy lacks `allow-lab = true`"));
     }
-    let tests_a_candidate = !terms.candidates.is_empty() && required.is_none_or(|own| own.version.is_none());
+    let tests_a_candidate = !terms.candidates.is_empty() && required.is_some_and(|own| own.version.is_none());
     if tests_a_candidate && terms.candidates.iter().all(|given| given.sha256 != cell.provider_sha256) {
         objections.push(format!("other candidate: {name} tested {}, which is no --candidate", candidate(cell)));
     }
@@ -24,38 +32,6 @@ pub(super) fn across_cells(cells: &[CellReport], terms: &Terms) -> Vec<String> {
         format!("untested candidate: no required cell ran {} (SHA-256 {})", given.name, text::short_id(&given.sha256))
     });
     untested.chain(unlike_candidates(terms.policy, cells)).collect()
-}
-
-/// The shards of a cell must have tested one and the same thing.
-fn unlike_parts(name: &str, parts: &[Part]) -> Option<String> {
-    // A shard with no checks boots no cluster, and so knows nothing of the nodes.
-    let if_known = |what: &str, value: &str| (!value.is_empty()).then(|| format!("{what} {value}"));
-    let facets = |(source, cell): &Part| {
-        [
-            Some(candidate(cell)),
-            Some(format!("{} nodes {}", cell.nodes, cell.node_image)),
-            Some(format!("{}{}", if cell.rootless { "rootless " } else { "" }, cell.runtime)),
-            Some(loaders(cell.loader.as_deref())),
-            Some(format!("loadproof {}", source.report.loadproof)),
-            if_known(&cell.runtime.to_string(), &cell.runtime_version),
-            cell.image_store.map(|store| format!("the {store} image store")),
-            if_known("the architecture", &cell.architecture),
-            if_known("Kubernetes", &cell.kubernetes_version),
-            if_known("containerd", &cell.containerd_version),
-        ]
-    };
-    let all: Vec<(&str, [Option<String>; 10])> = parts.iter().map(|part| (&*part.0.name, facets(part))).collect();
-    (0..all.first()?.1.len()).find_map(|facet| {
-        let mut known = all.iter().filter_map(|(file, facets)| Some((file, facets[facet].as_ref()?)));
-        let (here, one) = known.next()?;
-        let (there, another) = known.find(|(_, another)| *another != one)?;
-        Some(format!("different candidates: {name} has {one} in {here}, but {another} in {there}"))
-    })
-}
-
-/// As a report keeps it, which is without secrets.
-fn loaders(command: Option<&str>) -> String {
-    command.map_or("the provider's loaders".to_owned(), |own| format!("the loader `{}`", text::without_secrets(own)))
 }
 
 /// Cells whose version or node image the policy leaves free all test the candidate, so they must agree on it.
@@ -82,13 +58,6 @@ fn unlike_candidates(policy: &Policy, cells: &[CellReport]) -> Vec<String> {
         })
     };
     cells.iter().enumerate().filter_map(objection).collect()
-}
-
-fn candidate(cell: &CellReport) -> String {
-    match text::short_id(&cell.provider_sha256) {
-        "" => format!("{} {}", cell.provider, cell.provider_version),
-        digits => format!("{} {} (SHA-256 {digits})", cell.provider, cell.provider_version),
-    }
 }
 
 fn wrong_set_up(required: &RequiredCell, cell: &CellReport) -> Option<String> {

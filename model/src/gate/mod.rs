@@ -12,35 +12,14 @@ pub use coverage::{ABOUT_THE_OWN_LOADER, LOADER_LACKS};
 use jiff::civil::Date;
 pub use policy::{Policy, RequiredCell};
 
+pub use crate::runs::{Listed, Source};
+
 use self::waivers::{Tally, Waiver};
 use crate::{
-    cell::{ProviderKind, RuntimeKind},
     known_faults::KnownFaults,
-    report::{CellReport, Profile, Report, Verdict},
-    verdict::{self, Control, Rules},
+    report::{CellReport, Report},
+    runs::{self, About, Runs},
 };
-
-/// A run's report, and what to call it.
-#[derive(Clone, Debug)]
-pub struct Source {
-    /// Its file.
-    pub name: String,
-    /// Its contents.
-    pub report: Report,
-}
-
-/// A check of the catalogue, in one kind of cell.
-#[derive(Clone, Debug)]
-pub struct Listed {
-    /// `scenario/check`.
-    pub id: String,
-    /// Its scenario.
-    pub scenario: String,
-    /// The kind of cell.
-    pub cell: (ProviderKind, RuntimeKind),
-    /// The profiles that take it.
-    pub profiles: Vec<Profile>,
-}
 
 /// A program that is to be released.
 #[derive(Clone, Debug)]
@@ -70,17 +49,20 @@ pub struct Terms<'a> {
     pub today: Date,
 }
 
-/// One report's share of a cell.
-type Part<'a> = (&'a Source, &'a CellReport);
-
 /// The merged report, with its objections. Cells that the policy does not name need not be there, but what went wrong
 /// in them counts.
 pub fn judge(sources: &[Source], terms: &Terms) -> Report {
-    let (sources, policy) = (&with_the_users_faults(sources, terms), terms.policy);
-    let mut merged = merge(sources, policy);
+    let (Runs { sources, mut merged, flaws }, policy) =
+        (Runs::read(sources, terms.built_in, terms.users), terms.policy);
+    let place = |cell: &CellReport| policy.cells.iter().position(|wanted| wanted.name == cell.name());
+    merged.cells.sort_by_key(|cell| place(cell).unwrap_or(usize::MAX));
     let mut tally = Tally::default();
-    for source in sources {
-        tally.add(incomplete(source), waivers::is_of_cells_on_trial(source, policy).then_some(Waiver::OnTrial));
+    for flaw in flaws {
+        let is_on_trial = match &flaw.about {
+            About::Source(index) => waivers::is_of_cells_on_trial(&sources[*index], policy),
+            About::Cell(name) => policy.is_on_trial(name),
+        };
+        tally.add([flaw.to_string()], is_on_trial.then_some(Waiver::OnTrial));
     }
     for required in &policy.cells {
         let gaps = match merged.cells.iter().find(|cell| cell.name() == required.name) {
@@ -90,10 +72,8 @@ pub fn judge(sources: &[Source], terms: &Terms) -> Report {
         tally.add(gaps, required.is_on_trial.then_some(Waiver::OnTrial));
     }
     for cell in &merged.cells {
-        let parts = sources.iter().flat_map(|source| source.report.cells.iter().map(move |part| (source, part)));
-        let parts: Vec<Part> = parts.filter(|(_, part)| part.name() == cell.name()).collect();
+        let parts = runs::parts_of(cell, &sources);
         let waiver = policy.is_on_trial(&cell.name()).then_some(Waiver::OnTrial);
-        tally.add(coverage::missing_shards(&cell.name(), &parts), waiver);
         tally.add(identity::of_a_cell(cell, &parts, terms), waiver);
         let (objections, no_worse) = results::of_a_cell(cell, &parts, terms);
         tally.add(objections, waiver);
@@ -105,37 +85,4 @@ pub fn judge(sources: &[Source], terms: &Terms) -> Report {
     // A report has no notes of its own, and a cell on trial may be missing.
     merged.cells.iter_mut().take(1).for_each(|first| first.notes.append(&mut tally.waived));
     Report { objections: Some(tally.objections), ..merged }
-}
-
-/// With the cells in the policy's order.
-fn merge(sources: &[Source], policy: &Policy) -> Report {
-    let mut merged = Report::merged(&Vec::from_iter(sources.iter().map(|source| &source.report)));
-    let place = |cell: &CellReport| policy.cells.iter().position(|wanted| wanted.name == cell.name());
-    merged.cells.sort_by_key(|cell| place(cell).unwrap_or(usize::MAX));
-    merged
-}
-
-/// A control may be in another shard than its fault.
-fn with_the_users_faults(sources: &[Source], terms: &Terms) -> Vec<Source> {
-    let mut amended = sources.to_vec();
-    for whole in merge(sources, terms.policy).cells {
-        let rules = Rules { cell: &whole, built_in: terms.built_in, users: terms.users, snapshot: |_, _| None };
-        let control = |id: &str| match whole.checks.iter().find(|check| check.id() == id) {
-            Some(check) if check.settled().0 == Verdict::Pass => Control::Passed,
-            _ => Control::NotPassed,
-        };
-        let parts = amended.iter_mut().flat_map(|source| &mut source.report.cells);
-        let checks = parts.filter(|part| part.name() == whole.name()).flat_map(|part| &mut part.checks);
-        checks.for_each(|check| verdict::reconsider(check, &rules, &control));
-    }
-    amended
-}
-
-fn incomplete(Source { name, report }: &Source) -> Option<String> {
-    let why = match report.errors.first() {
-        Some(error) => error.lines().next().unwrap_or_default(),
-        None if report.complete => return None,
-        None => "the run did not come to its end",
-    };
-    Some(format!("incomplete report: {name}: {why}"))
 }

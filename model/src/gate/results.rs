@@ -1,43 +1,26 @@
 //! What the checks of a cell came to. Every report's own results are judged, so no order or repeat can hide one.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use jiff::civil::Date;
 
-use super::{Part, Policy, Terms, waivers};
+use super::{Policy, Terms, waivers};
 use crate::{
     known_faults::KnownFaults,
     report::{CellReport, CheckReport, Verdict},
-    verdict::strikes,
+    runs::{Part, words::findings},
 };
 
 /// The objections, and those that the baseline has too.
 pub(super) fn of_a_cell(cell: &CellReport, parts: &[Part], terms: &Terms) -> (Vec<String>, Vec<String>) {
     let name = cell.name();
     let checks = || parts.iter().flat_map(|(_, part)| &part.checks);
-    let mut objections = contradictions(&name, parts);
-    objections.extend(parts.iter().flat_map(|part| nonsense(&name, part)));
-    let mut no_worse = Vec::new();
+    let (mut objections, mut no_worse) = (Vec::new(), Vec::new());
     for check in checks() {
         let is_old = expired(check, terms.today).is_none() && waivers::is_in_the_baseline(check, cell, terms.baseline);
         let list = if is_old { &mut no_worse } else { &mut objections };
         list.extend(bad_result(terms.policy, &name, check, terms.today));
     }
     objections.extend(checks().filter_map(|check| uncontrolled(cell, check, terms.built_in)));
-
-    let struck = checks().map(|check| strikes_in(check, terms.built_in)).sum();
-    let runs = cell.checks.iter().map(strikes::runs).sum();
-    if struck > strikes::most(runs) {
-        objections.push(format!("too many strikes: {name} has {}", strikes::rate(struck, runs)));
-    }
     (objections, no_worse)
-}
-
-/// Reports of release 0.1.0 may name a race and keep no attempts.
-fn strikes_in(check: &CheckReport, built_in: &KnownFaults) -> usize {
-    let names_a_race =
-        built_in.iter().any(|race| race.strikes_anywhere() && check.known_fault.as_ref() == Some(&race.id));
-    check.strikes().len().max(names_a_race.into())
 }
 
 fn uncontrolled(cell: &CellReport, check: &CheckReport, built_in: &KnownFaults) -> Option<String> {
@@ -47,42 +30,6 @@ fn uncontrolled(cell: &CellReport, check: &CheckReport, built_in: &KnownFaults) 
     let has_passed = cell.checks.iter().any(|other| other.id() == *control && other.settled().0 == Verdict::Pass);
     (!has_passed)
         .then(|| format!("no control: {} in {} has {}, but {control} did not pass", check.id(), cell.name(), fault.id))
-}
-
-/// What no run writes.
-fn nonsense(name: &str, (source, cell): &Part) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    let of_one = |check: &CheckReport| {
-        let what = match (check.verdict, check.findings.is_empty()) {
-            _ if !seen.insert(check.id()) => "is listed more than once",
-            (Verdict::Pass, false) if !check.provoked => "passed, but has findings",
-            (Verdict::Skip, false) => "was skipped, but has findings",
-            (Verdict::Fail, true) if check.known_fault.is_some() => "is a known fault, but has no findings",
-            (Verdict::Pass, _) if check.rounds.iter().any(|round| *round != Verdict::Pass) && !check.flaky => {
-                "passed, but not in every round"
-            }
-            _ => return None,
-        };
-        Some(format!("invalid report: {} in {name} {what} in {}", check.id(), source.name))
-    };
-    cell.checks.iter().filter_map(of_one).collect()
-}
-
-/// A second run that passes must not cover up a first that failed.
-fn contradictions(name: &str, parts: &[Part]) -> Vec<String> {
-    let mut first_seen = BTreeMap::new();
-    let mut objections = Vec::new();
-    for (source, cell) in parts {
-        for check in &cell.checks {
-            let (here, first) = *first_seen.entry(check.id()).or_insert((&source.name, check));
-            if first.settled() != check.settled() {
-                let (id, one, other, there) = (check.id(), result(first), result(check), &source.name);
-                objections
-                    .push(format!("different results: {id} in {name} is {one} in {here}, but {other} in {there}"));
-            }
-        }
-    }
-    objections
 }
 
 fn bad_result(policy: &Policy, name: &str, check: &CheckReport, today: Date) -> Option<String> {
@@ -109,13 +56,4 @@ fn bad_result(policy: &Policy, name: &str, check: &CheckReport, today: Date) -> 
 fn expired(check: &CheckReport, today: Date) -> Option<&String> {
     let last_day = check.known_fault_details.as_ref()?.expires.as_ref();
     last_day.filter(|last_day| !last_day.parse::<Date>().is_ok_and(|last_day| today <= last_day))
-}
-
-fn result(check: &CheckReport) -> String {
-    format!("{}{}", check.verdict, findings(check))
-}
-
-fn findings(check: &CheckReport) -> String {
-    let ids: Vec<String> = check.finding_ids().iter().map(ToString::to_string).collect();
-    if ids.is_empty() { String::new() } else { format!(" ({})", ids.join(", ")) }
 }

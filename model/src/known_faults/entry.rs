@@ -108,7 +108,7 @@ impl KnownFault {
             && is_within(&self.containerd, &cell.containerd_version)
             && self.node_image.as_ref().is_none_or(|wanted| is_node_image(wanted, &cell.node_image))
             && self.nodes.is_none_or(|nodes| nodes == cell.nodes)
-            && self.loader == cell.loader
+            && (self.loader == cell.loader || self.loader.as_deref().map(text::without_secrets) == cell.loader)
     }
 
     /// As [`holds_in`](Self::holds_in), before a cluster has told its containerd's version.

@@ -379,7 +379,7 @@ impl CheckReport {
         )
     }
 
-    fn unstruck_ids(&self) -> BTreeSet<FindingId> {
+    pub(crate) fn unstruck_ids(&self) -> BTreeSet<FindingId> {
         self.findings.iter().filter(|finding| finding.strike.is_none()).map(|finding| finding.id).collect()
     }
 

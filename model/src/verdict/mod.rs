@@ -22,6 +22,9 @@ use crate::{
 /// A race that strikes one check in fifty strikes some check of a hundred twice in a row in one run of 25.
 pub const MOST_ATTEMPTS: usize = 3;
 
+/// Begins the note in which a report keeps a user's entry. A new field would break programs that build the report.
+pub(crate) const OWN_ENTRY: &str = "--known-faults lists ";
+
 /// What a cell's checks are held to.
 #[derive(Clone, Copy)]
 pub struct Rules<'a> {
@@ -83,6 +86,13 @@ pub fn wants_another_attempt(record: &CheckRecord, rules: &Rules) -> bool {
         && record.attempts.last().is_none_or(|last| race::strike(record, last, number, rules).is_some())
 }
 
+/// What a user's entry says of this check, so that the report can be read without the list.
+pub(crate) fn own_entry(id: &str, cell: &CellReport, check: &CheckReport) -> String {
+    let ids = Vec::from_iter(check.unstruck_ids().iter().map(ToString::to_string));
+    let findings = if ids.is_empty() { "a race".to_owned() } else { ids.join(", ") };
+    format!("{OWN_ENTRY}{id} for {} with {} on {} ({findings})", check.id(), cell.provider, cell.runtime)
+}
+
 impl Control {
     /// How this check counts as a control. Whether it passed does not depend on a control of its own.
     pub fn of(record: Option<&CheckRecord>, rules: &Rules) -> Self {
@@ -114,6 +124,10 @@ impl<'a> Rules<'a> {
         let own = amendments.into_iter().rfind(|own| own.id == fault.id).unwrap_or(fault).details();
         let avoid = if own.avoid.is_empty() { fault.avoid.clone() } else { own.avoid };
         let expires = own.expires.or(fault.details().expires);
+        let note = own_entry(&fault.id, self.cell, check);
+        if self.users.iter().any(|own| std::ptr::eq(own, fault)) && !check.notes.contains(&note) {
+            check.notes.push(note);
+        }
         check.known_fault = Some(fault.id.clone());
         check.known_fault_details = Some(FaultDetails { link: own.link.or(fault.link.clone()), avoid, expires });
     }

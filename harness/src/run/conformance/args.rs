@@ -74,7 +74,7 @@ impl Args {
 
     /// The text of each known-faults file, once it is found valid.
     pub(super) fn read_known_faults(&self, suite: &Suite) -> Result<Vec<String>> {
-        stored::known_faults(&self.known_faults, &suite.check_ids())
+        Ok(stored::known_faults(&self.known_faults, &suite.check_ids())?)
     }
 
     pub(super) fn settings(&self, out: &Path) -> Result<Settings> {

@@ -1,5 +1,6 @@
 //! A made-up catalogue of one scenario, and reports of kind on both runtimes that a gate finds green.
 
+mod excuses;
 mod objections;
 mod policies;
 mod properties;
@@ -7,15 +8,15 @@ mod waivers;
 
 use super::*;
 use crate::{
-    cell::{ImageStore, NodeOrigin},
+    cell::{ImageStore, NodeOrigin, ProviderKind, RuntimeKind},
     finding::{Finding, FindingId, Strike},
-    report::{CheckReport, FaultDetails, Shard, Verdict, samples},
+    report::{CheckReport, FaultDetails, Profile, Shard, Verdict, samples},
     user_file::UserFile,
 };
 
 const POLICY: &str = "cells = ['kind-docker', 'kind-podman']\nscenarios = ['s']\n";
 
-const FAULTS: &str = "[[fault]]\nid = 'k#1'\nsummary = ''\nchecks = ['s/1']\nfindings = ['merged']\ncontrol = 's/0'\n\
+const FAULTS: &str = "[[fault]]\nid = 'k#1'\nsummary = ''\nchecks = ['s/1']\nfindings = ['merged']\ncontrol = 's/0'\nruntime = 'podman'\n\
     [[fault]]\nid = 'race'\nsummary = ''\nchecks = ['*']\nfindings = ['missing']\nintermittent = true\nloader-says = 'a'";
 
 const SIZE: usize = 12;

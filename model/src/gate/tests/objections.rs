@@ -41,7 +41,7 @@ fn add_skip(cell: &mut CellReport, id: &str) {
 #[case("", |cell: &mut CellReport| cell.checks[..3].iter_mut().for_each(strike), "")]
 #[case("", |cell: &mut CellReport| cell.checks[..4].iter_mut().for_each(strike), "too many strikes: kind-podman has 4 strikes in 12 checks")]
 #[case("", |cell: &mut CellReport| cell.checks[2..6].iter_mut().for_each(|check| { fail(check); check.known_fault = Some("race".into()) }), "too many strikes")]
-#[case("", |cell: &mut CellReport| cell.checks[2..6].iter_mut().for_each(|check| known(check, "2027-01-01")), "")]
+#[case("", |cell: &mut CellReport| cell.checks[2..6].iter_mut().for_each(|check| { known(check, "2027-01-01"); check.known_fault = Some("own".into()) }), "")]
 #[case("", |cell: &mut CellReport| cell.checks[3] = cell.checks[2].clone(), "invalid report: s/2 in kind-podman is listed more than once in podman")]
 #[case("", |cell: &mut CellReport| cell.checks[3] = cell.checks[2].clone(), "checks left out: s in kind-podman ran 11 of its 12")]
 #[case("", |cell: &mut CellReport| { fail(&mut cell.checks[2]); cell.checks[2].verdict = Verdict::Pass }, "invalid report: s/2 in kind-podman passed, but has")]
@@ -125,6 +125,19 @@ fn set_up(#[case] setting: &str, #[case] change: Change<CellReport>, #[case] exp
 #[case("", &["aaaa", "bbbb"], "untested candidate: no required cell ran bin (SHA-256 bbbb)")]
 fn candidates(#[case] setting: &str, #[case] sums: &[&str], #[case] expected: &str) {
     assert_says(&gate(&format!("{POLICY}{setting}"), &with_podman(|_| {}), sums), expected);
+}
+
+#[rstest]
+#[case::another_provider(|cell: &mut CellReport| cell.provider = ProviderKind::K3d, "")]
+#[case::another_architecture(|cell: &mut CellReport| cell.architecture = "arm64".into(), "")]
+#[case::another_build(|_: &mut CellReport| {}, "different candidates")]
+fn a_cell_that_the_policy_does_not_name_need_not_run_the_candidate(
+    #[case] change: Change<CellReport>,
+    #[case] expected: &str,
+) {
+    let mut sources = with_podman(change);
+    sources[1].report.cells[0].provider_sha256 = "bbbb".into();
+    assert_says(&gate("cells = ['kind-docker']\nscenarios = ['s']", &sources, &["aaaa"]), expected);
 }
 
 #[test]

@@ -19,7 +19,8 @@ const BLOWS: [fn(&mut CheckReport); 8] = [
     strike,
     |check| {
         if check.verdict == Verdict::Pass {
-            known(check, "2999-01-01")
+            known(check, "2999-01-01");
+            check.known_fault = Some(if check.check == "1" { "k#1" } else { "own" }.into());
         }
     },
     |check| {
