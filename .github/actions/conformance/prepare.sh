@@ -3,11 +3,11 @@
 set -euo pipefail
 
 raise() { (($(sysctl --values "$1") >= $2)) || sudo sysctl --quiet --write "$1=$2"; }
-install() { sudo apt-get update --quiet && sudo apt-get install --quiet --yes "$@"; }
+add_packages() { sudo apt-get update --quiet && sudo apt-get install --quiet --yes "$@"; }
 
 raise fs.inotify.max_user_instances 1024
 raise fs.inotify.max_user_watches 1048576
-[[ $INPUT_RUNTIME != podman ]] || command -v podman >/dev/null || install podman
+[[ $INPUT_RUNTIME != podman ]] || command -v podman >/dev/null || add_packages podman
 [[ $INPUT_ROOTLESS == true ]] || exit 0
 
 # Rootless nodes need a systemd of the user's own with every cgroup controller, and cannot load modules themselves.
@@ -21,10 +21,10 @@ export XDG_RUNTIME_DIR=/run/user/$UID DBUS_SESSION_BUS_ADDRESS=unix:path=/run/us
 printf '%s\n' "XDG_RUNTIME_DIR=$XDG_RUNTIME_DIR" "DBUS_SESSION_BUS_ADDRESS=$DBUS_SESSION_BUS_ADDRESS" >>"$GITHUB_ENV"
 [[ $INPUT_RUNTIME == docker ]] || exit 0
 
-install uidmap slirp4netns
+add_packages uidmap slirp4netns
 # The runner has no apt source for docker-ce-rootless-extras, which is RootlessKit and two scripts of Docker's source.
 if ! command -v dockerd-rootless-setuptool.sh >/dev/null; then
-  install rootlesskit
+  add_packages rootlesskit
   version=$(docker version --format '{{.Server.Version}}')
   tag=v$version
   ((${version%%.*} < 29)) || tag=docker-$tag
