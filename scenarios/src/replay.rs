@@ -7,11 +7,12 @@ use std::{collections::BTreeSet, fs, path::Path, sync::LazyLock};
 use loadproof_harness::{
     catalogue::Case,
     cell::Expectations,
-    report::{CellReport, CheckReport, Verdict},
+    report::{CellReport, CheckReport, Report, Verdict},
 };
 use loadproof_model::{
     finding::{Finding, FindingId},
     known_faults::{KnownFault, KnownFaults},
+    runs::{Runs, Source},
     verdict::{self, Attempt, CellRecord, CheckRecord, Control},
 };
 use rstest::rstest;
@@ -99,6 +100,23 @@ fn every_run_is_green_as_it_is() {
         for check in verdict::decide_all(&run.checks, &EXPECTED.in_cell(&run.cell)) {
             let is_green = !check.is_new_failure() && check.verdict != Verdict::Error && check.fixed_fault.is_none();
             assert!(is_green, "{name}: {check:#?}");
+        }
+    }
+}
+
+#[test]
+fn every_entry_is_believed_in_a_stored_report_but_not_with_a_further_finding() {
+    for fault in EXPECTED.known_faults.iter() {
+        for (run, id) in sightings(fault) {
+            let flaws = |check: &CheckReport| {
+                let cells = vec![CellReport { checks: vec![check.clone()], ..run.cell.clone() }];
+                let source = Source { name: id.clone(), report: Report { complete: true, cells, ..Report::default() } };
+                Runs::read(&[source], &EXPECTED.known_faults, &EXPECTED.users_faults).flaws
+            };
+            let mut check = verdict_of(&run, &id, &EXPECTED);
+            assert!(flaws(&check).is_empty(), "{:#?}", flaws(&check));
+            check.findings.push(Finding::new(FindingId::Recreated, "worse"));
+            assert!(check.provoked || !flaws(&check).is_empty(), "{id}");
         }
     }
 }
