@@ -28,12 +28,14 @@ pub struct Restarted {
     pub workloads: BTreeSet<Workload>,
     /// The pods that used the images before that.
     pub(super) earlier: Vec<Pod>,
+    /// The UIDs of all other pods of that moment, whose troubles say nothing of the new build.
+    pub(super) bystanders: BTreeSet<Option<String>>,
 }
 
 /// A pod with an older build that nothing will replace gets a warning, and a restart that is refused a doubt.
 pub async fn restart(client: &Client, loaded: &mut Loaded) -> loadproof_model::Result<Restarted> {
-    let mut earlier = list(client).await?;
-    earlier.retain(|pod| is_reached(pod, loaded));
+    let (earlier, others): (Vec<Pod>, Vec<Pod>) =
+        list(client).await?.into_iter().partition(|pod| is_reached(pod, loaded));
     let (behind, mut workloads) = (behind(&earlier, loaded), BTreeSet::new());
     for of_one in behind.chunk_by(|a, b| a.workload == b.workload) {
         let workload = &of_one[0].workload;
@@ -47,7 +49,7 @@ pub async fn restart(client: &Client, loaded: &mut Loaded) -> loadproof_model::R
             Err(error) => loaded.doubts.push(format!("the images are loaded, but {error:#}")),
         }
     }
-    Ok(Restarted { behind, workloads, earlier })
+    Ok(Restarted { behind, workloads, earlier, bystanders: others.iter().map(Pod::uid).collect() })
 }
 
 /// Gives what stands in the way, if anything does, as the end of a sentence about a pod.

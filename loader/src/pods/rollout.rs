@@ -59,6 +59,7 @@ pub(super) fn progress(
         earlier => progress_of_pod(pod, earlier, images),
     };
     let own = pods.iter().filter(|pod| is_alive(pod) && Workload::of(pod) == *workload);
+    let own = own.filter(|pod| !restarted.bystanders.contains(&pod.uid()));
     let all = object.map(|object| progress_of_object(workload.kind, object)).into_iter().chain(own.map(of_pod));
     all.max().unwrap_or(Progress::Serving)
 }

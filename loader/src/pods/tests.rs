@@ -99,6 +99,7 @@ fn a_rollout_that_the_user_holds_back_is_not_started(#[case] spec: Value, #[case
 #[case::not_observed(true, 1, pod("new", "new", "ready", 0), "Underway")]
 #[case::starting(true, 2, pod("new", "new", "starting", 0), "Underway")]
 #[case::the_old_pods_crash(true, 2, pod("old", "a@old", "CrashLoopBackOff", 9), "Underway")]
+#[case::a_bystanders_crash(false, 2, pod("of-another-image", "b@any", "exited", 9), "Serving")]
 #[case::exited(true, 2, pod("new", "new", "exited", 0), "Failed")]
 #[case::ready_between_crashes(true, 2, pod("new", "new", "ready", 1), "Failed")]
 #[case::pulled_another_build(true, 2, pod("new", "a@pulled", "ready", 0), "Failed")]
@@ -116,7 +117,8 @@ fn a_workload_is_as_far_as_its_worst_pod(
     let earlier = vec![typed(pod("old", "a@old", "CrashLoopBackOff", 4))];
     let workload = Workload::of(&earlier[0]);
     let workloads = is_restarted.then(|| workload.clone()).into_iter().collect();
-    let restarted = Restarted { earlier, workloads, ..Restarted::default() };
+    let bystanders = [Some("of-another-image".to_owned())].into();
+    let restarted = Restarted { earlier, workloads, bystanders, ..Restarted::default() };
     let status = json!({"observedGeneration": observed, "updatedReplicas": 1, "availableReplicas": 1});
     let object = from_value(json!({"metadata": {"generation": 2}, "spec": {"replicas": 1}, "status": status})).unwrap();
     let seen: Progress = progress(&workload, Some(&object), &[typed(now)], &restarted, &loaded().images);

@@ -55,7 +55,12 @@ impl Kept {
         }
         ensure!(!images.is_empty(), "it holds no named image for {}", runs.own);
         if !has_digests {
-            warnings.extend(given.vouched_for.iter().filter_map(|name| name_on_trust(&mut images, name)));
+            warnings.extend(
+                given
+                    .to_match
+                    .iter()
+                    .filter_map(|name| name_on_trust(&mut images, name, given.vouched_for.contains(name))),
+            );
         }
         Ok((images, warnings))
     }
@@ -75,13 +80,18 @@ impl Kept {
     }
 }
 
-/// Gives a warning if it named an image.
-fn name_on_trust(images: &mut [Image], name: &Reference) -> Option<String> {
+/// Gives a warning if one image may be meant, whether or not it gets the name.
+fn name_on_trust(images: &mut [Image], name: &Reference, is_vouched_for: bool) -> Option<String> {
     let is_meant =
         |own: Reference| own.repository() == name.repository() && (name.tag.is_none() || own.tag == name.tag);
     let mut meant = images.iter_mut().filter(|image| image.names.iter().any(|own| own.parse().is_ok_and(is_meant)));
     let (Some(only), None) = (meant.next(), meant.next()) else { return None };
     let id = short_id(&only.id);
+    if !is_vouched_for {
+        return Some(format!(
+            "a Docker archive keeps no digest; if {name} is its image {id}, add that name as an argument"
+        ));
+    }
     let warning = format!("a Docker archive keeps no digest, so {id} is named {name} on your word");
     only.names.insert(name.lookup_name()).then_some(warning)
 }

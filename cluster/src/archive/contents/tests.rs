@@ -190,5 +190,6 @@ fn a_docker_archive_takes_a_digest_only_on_the_users_word(
     let given = DigestNames { vouched_for: if is_typed { names.clone() } else { Vec::new() }, to_match: names };
     let (images, warnings) =
         Kept::of_stream(&archive[..], &HashSet::new()).unwrap().named_images(&nodes(), &given).unwrap();
-    assert_eq!((images.iter().position(|image| image.names.len() == 2), warnings.len()), (named, named.iter().len()));
+    assert_eq!(images.iter().position(|image| image.names.len() == 2), named);
+    assert_eq!(warnings.len(), usize::from(named.is_some() || !is_typed));
 }
