@@ -14,7 +14,6 @@ mod lab;
 mod list;
 mod load;
 mod matrix;
-mod released;
 mod report_bug;
 mod unload;
 mod verify;
@@ -36,9 +35,6 @@ use loadproof_harness::{
 pub use loadproof_model::Error;
 use loadproof_model::{exit::Exit, text};
 pub use loadproof_scenarios::suite;
-
-#[doc(hidden)]
-pub use self::released::*;
 
 /// Proves that the image loaded into a kind or k3d cluster is the image that runs, on every node.
 #[derive(Debug, Parser)]

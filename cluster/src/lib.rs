@@ -14,7 +14,6 @@ pub mod patience;
 pub mod plan;
 pub mod progress;
 pub mod provider;
-mod released;
 pub mod runtime;
 pub mod store;
 pub mod wait;

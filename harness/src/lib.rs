@@ -6,7 +6,6 @@ pub mod fixture;
 pub mod job;
 pub mod keeper;
 pub mod kept;
-mod released;
 pub mod report;
 pub mod run;
 pub mod saboteur;
@@ -15,6 +14,3 @@ pub mod sidecar;
 pub mod stored;
 pub mod testing;
 pub mod trial;
-
-#[doc(hidden)]
-pub use self::released::*;

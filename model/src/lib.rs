@@ -12,7 +12,6 @@ pub mod history;
 pub mod judge;
 pub mod known_faults;
 pub mod reference;
-mod released;
 pub mod report;
 pub mod runs;
 mod secrets;

@@ -15,8 +15,7 @@ const CRATES: [&str; 8] = ["model", "cluster", "diagnose", "loader", "lab", "har
 /// Each source file of a crate, without its tests and comments.
 fn sources(folder: &str) -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let is_not_the_product =
-        Regex::new(r"tests?(\.rs|/)|samples|released\.rs|scenarios/src/(live|manual|replay|rules)").unwrap();
+    let is_not_the_product = Regex::new(r"tests?(\.rs|/)|samples|scenarios/src/(live|manual|replay|rules)").unwrap();
     let tests_and_comments = Regex::new(r"(?s:#\[cfg\((all\()?test.{0,30}\]\nmod \w+ \{.*)|(?m:^\s*//.*)").unwrap();
     let files =
         walkdir::WalkDir::new(root.join(folder).join("src")).into_iter().map(|entry| entry.unwrap().into_path());
@@ -79,7 +78,6 @@ fn no_folders_use_each_other_in_a_circle() {
     r"^(cluster|lab)/src/provider/|setup/choices\.rs|run/bisect/mod\.rs|scenarios/src/host_setup\.rs"
 )]
 #[case::ctr(r#""ctr"|\bctr\("#, r"^cluster/src/store/containerd/|^lab/src/parts/image/nodes\.rs")]
-#[case::the_released_paths(r"released::", r"/lib\.rs")]
 fn only_its_own_folder_names(#[case] pattern: &str, #[case] allowed: &str) {
     let [pattern, allowed] = [pattern, allowed].map(|text| Regex::new(text).unwrap());
     let naming: Vec<String> =

@@ -2,7 +2,6 @@
 
 mod merge;
 mod read;
-#[doc(hidden)]
 pub mod samples;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -286,7 +285,7 @@ impl Report {
 }
 
 impl CellReport {
-    /// The note that a cell with a remote client has. A new field would break programs that build this type.
+    /// The note that a cell with a remote client has.
     pub const REMOTE_CLIENT: &str = "podman's client is remote";
 
     /// Begins the note for what would have made a gate red, but for `on-trial` or a baseline.

@@ -22,7 +22,7 @@ use crate::{
 /// A race that strikes one check in fifty strikes some check of a hundred twice in a row in one run of 25.
 pub const MOST_ATTEMPTS: usize = 3;
 
-/// Begins the note in which a report keeps a user's entry. A new field would break programs that build the report.
+/// Begins the note in which a report keeps a user's entry.
 pub(crate) const OWN_ENTRY: &str = "--known-faults lists ";
 
 /// What a cell's checks are held to.
