@@ -28,7 +28,7 @@ pub(crate) struct ClusterFlags {
 
 impl ClusterFlags {
     pub(crate) async fn find(self) -> loadproof_model::Result<Found> {
-        Found::find_with(&Selection { cluster: self.cluster, context: self.context }, self.kubeconfig.as_deref()).await
+        Found::find(&Selection { cluster: self.cluster, context: self.context }, self.kubeconfig.as_deref()).await
     }
 }
 
@@ -92,7 +92,7 @@ pub(crate) fn print_caveats(warnings: &[String], doubts: &[String]) {
         say("");
     }
     warnings.iter().for_each(|warning| say_labelled(style("warning").yellow(), warning));
-    doubts.iter().for_each(|doubt| say_labelled(style("cannot tell").yellow().bold(), doubt));
+    doubts.iter().for_each(|doubt| say_labelled(style("could not check").yellow().bold(), doubt));
 }
 
 /// Prints rows in aligned columns. The first is the heading.
@@ -121,4 +121,17 @@ pub(crate) fn say_labelled(label: impl std::fmt::Display, line: &str) {
 /// Prints why a command has no answer, on standard error.
 pub(crate) fn print_error(message: &str) {
     progress::note(&text::one_block(message));
+}
+
+/// An image's tags, or with none its digest names.
+pub(crate) fn title(names: &[String]) -> String {
+    let (digests, tags): (Vec<&str>, Vec<&str>) = names.iter().map(String::as_str).partition(|name| name.contains('@'));
+    let short = |name: &str| {
+        name.split_once('@').map(|(repository, digest)| format!("{repository}@{}…", text::short_id(digest)))
+    };
+    match (&tags[..], &digests[..]) {
+        ([], []) => "(no name)".to_owned(),
+        ([], _) => Vec::from_iter(digests.into_iter().filter_map(short)).join(", "),
+        _ => tags.join(", "),
+    }
 }

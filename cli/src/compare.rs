@@ -10,8 +10,9 @@ use loadproof_harness::{
     stored::{self, Found},
 };
 use loadproof_model::{
+    Error::BadInput,
     compare::{Change, Comparison, Difference},
-    exit::{BadInput, Exit},
+    exit::Exit,
     runs::{About, Flaw, FlawKind, Runs},
     text,
 };
@@ -19,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::answer;
 
-/// Lists what broke, what was fixed and what changed between two reports. Exits 1 if something broke.
+/// List what broke, what was fixed and what changed between two reports. Exit 1 if something broke.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The earlier report.json, its folder, or a folder with the reports of a matrix at any depth

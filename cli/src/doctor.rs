@@ -1,4 +1,4 @@
-//! `loadproof doctor`: what a run would use and why, the known faults that it would meet, and what to mend first.
+//! `loadproof doctor`: what a run would use and why, the known faults that it would meet, and what to fix first.
 
 use anyhow::Result;
 use console::style;
@@ -42,7 +42,7 @@ fn print(Forecast { to_mend, sections, cells, .. }: &Forecast) {
     }
     progress::say(&match to_mend {
         0 => format!("A run would use {}.", text::count(cells.len(), "cell")),
-        _ => format!("{} to mend before a run.", text::count(*to_mend, "thing")),
+        _ => format!("{} to fix before a run.", text::count(*to_mend, "thing")),
     });
 }
 

@@ -5,11 +5,7 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 use loadproof_cluster::progress;
 use loadproof_harness::{report, stored};
-use loadproof_model::{
-    exit::{BadInput, Exit},
-    history::Series,
-    text,
-};
+use loadproof_model::{Error::BadInput, exit::Exit, history::Series, text};
 
 /// Turn the reports of many releases into one page that says where each fault began and ended
 #[derive(Debug, clap::Args)]

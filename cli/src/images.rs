@@ -2,15 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indicatif::HumanBytes;
 use jiff::Timestamp;
-use loadproof_cluster::{cluster::Cluster, find::Found};
 use loadproof_loader::{ListedImage, Listing, Pin, Source, list};
-use loadproof_model::{
-    exit::{BadInput, Exit},
-    text,
-};
+use loadproof_model::{exit::Exit, text};
 use serde_json::json;
 
 use crate::{
@@ -32,7 +28,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> Result<Exit> {
     let found = args.cluster.find().await?;
-    let listing = list(local(&found)?, &args.nodes, found.client()).await?;
+    let listing = list(found.enterable()?, &args.nodes, found.client()).await?;
     let exit = if listing.doubts.is_empty() { Exit::Success } else { Exit::CouldNotTell };
     if args.json {
         answer::print_json(
@@ -57,30 +53,12 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     Ok(exit)
 }
 
-pub(crate) fn local(found: &Found) -> Result<&Cluster> {
-    let not_local = || BadInput(format!("the nodes of the {found} are no kind or k3d containers on this machine"));
-    found.local.as_ref().with_context(not_local)
-}
-
-/// An image's tags, or with none its digest names.
-pub(crate) fn title(names: &[String]) -> String {
-    let (digests, tags): (Vec<&str>, Vec<&str>) = names.iter().map(String::as_str).partition(|name| name.contains('@'));
-    let short = |name: &str| {
-        name.split_once('@').map(|(repository, digest)| format!("{repository}@{}…", text::short_id(digest)))
-    };
-    match (&tags[..], &digests[..]) {
-        ([], []) => "(no name)".to_owned(),
-        ([], _) => Vec::from_iter(digests.into_iter().filter_map(short)).join(", "),
-        _ => tags.join(", "),
-    }
-}
-
 /// One row for the nodes that have an image under the same names and pin.
 fn rows(listing: &Listing, now: Timestamp) -> Vec<Vec<String>> {
     let mut alike: BTreeMap<_, Vec<(&str, &ListedImage)>> = BTreeMap::new();
     for node in &listing.nodes {
         for image in &node.images {
-            alike.entry((title(&image.names), &image.id, image.pin)).or_default().push((&node.name, image));
+            alike.entry((answer::title(&image.names), &image.id, image.pin)).or_default().push((&node.name, image));
         }
     }
     let heading = ["IMAGE", "ID", "SIZE", "AGE", "PINNED", "USE", "LOADED BY", "NODES"].map(str::to_owned).to_vec();

@@ -7,6 +7,7 @@ mod clean;
 mod compare;
 mod doctor;
 mod gate;
+mod help;
 mod history;
 mod images;
 mod inspect;
@@ -32,11 +33,11 @@ use loadproof_harness::{
     keeper,
     run::{self, bisect, conformance, selftest, worker},
 };
-pub use loadproof_model::Error;
+pub use loadproof_model::{Error, Failure};
 use loadproof_model::{exit::Exit, text};
 pub use loadproof_scenarios::suite;
 
-/// Proves that the image loaded into a kind or k3d cluster is the image that runs, on every node.
+/// Prove that the image loaded into a kind or k3d cluster is the image that runs, on every node.
 #[derive(Debug, Parser)]
 #[command(name = "loadproof", bin_name = "loadproof", version)]
 #[command(after_help = examples(&["conformance --runtime podman", "load app:v1", "why deploy/web"]))]
@@ -62,7 +63,7 @@ enum Commands {
     /// Check that images are on every node of your own cluster, whole and as the host has them
     #[command(after_help = examples(&["verify app:v1", "verify -f deploy.yaml --local-only"]))]
     Verify(verify::Args),
-    /// Say why a pod does not get or run its image, and print the command that mends it
+    /// Say why a pod does not get or run its image, and print the command that fixes it
     #[command(after_help = examples(&["why", "why deploy/web -n shop"]))]
     Why(why::Args),
     /// Say which names and IDs a node would get from an image archive, and what will go wrong
@@ -81,7 +82,7 @@ enum Commands {
     Cell,
     #[command(name = keeper::SUBCOMMAND, hide = true)]
     Keeper { home: std::path::PathBuf },
-    /// Show what a run would use, the known faults that it would meet, and what to mend first. Starts nothing
+    /// Show what a run would use, the known faults that it would meet, and what to fix first, without starting anything
     #[command(after_help = examples(&["doctor --runtime podman --kind 0.33.0"]))]
     Doctor(Box<doctor::Args>),
     /// Use the lab by hand
@@ -114,7 +115,7 @@ const PLUGIN: &str = "kubectl-loadproof";
 
 fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
     let is_plugin = arguments.first().is_some_and(|program| Path::new(program).ends_with(PLUGIN));
-    let command = Cli::command().bin_name(if is_plugin { "kubectl loadproof" } else { "loadproof" });
+    let command = help::grouped(Cli::command()).bin_name(if is_plugin { "kubectl loadproof" } else { "loadproof" });
     Cli::from_arg_matches(&command.try_get_matches_from(arguments)?)
 }
 

@@ -5,18 +5,13 @@ mod refusals;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indicatif::HumanBytes;
 use loadproof_cluster::{find::Found, patience};
 use loadproof_diagnose::{answer::Answer, manifests::Source};
 use loadproof_harness::run::signals::Signals;
 use loadproof_loader::{Loaded, NodeReport, Order, Pinning, judge_what_is_left, load};
-use loadproof_model::{
-    Error,
-    exit::{BadInput, Exit},
-    reference::Reference,
-    text,
-};
+use loadproof_model::{Error, Error::BadInput, exit::Exit, reference::Reference, text};
 use serde_json::json;
 
 use self::pods::{Listing, PodReport};
@@ -67,8 +62,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> Result<Exit> {
     let (order, never_pulled) = args.order().await?;
     let found = Arc::new(args.cluster.find().await?);
-    let not_local = || BadInput(format!("the nodes of the {found} are no kind or k3d containers on this machine"));
-    let cluster = found.local.as_ref().with_context(not_local)?;
+    let cluster = found.enterable()?;
     let listing = (!args.restart).then(|| Listing::begin(&found));
     let signals = Signals::listen("stopping; a second signal leaves what was sent on the nodes")?;
     let (loaded, records) =

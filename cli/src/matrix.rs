@@ -13,7 +13,7 @@ use loadproof_model::{
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-/// Prints the jobs that a policy needs as one line of JSON, for a workflow's matrix.
+/// Print the jobs that a policy needs as one line of JSON, for a workflow's matrix.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The TOML file that names the required cells and scenarios

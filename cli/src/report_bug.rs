@@ -7,7 +7,7 @@ use loadproof_cluster::progress;
 use loadproof_harness::report::bug;
 use loadproof_model::{exit::Exit, text};
 
-/// Print a failed check as an issue in kind's or k3d's own form. Files nothing
+/// Print a failed check as an issue in kind's or k3d's own form, without filing it
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The check's folder in a run's output, which has its reproduce.sh

@@ -10,10 +10,7 @@ use loadproof_loader::{Removal, Removed, Selection, Unloaded, Unused, unload};
 use loadproof_model::{exit::Exit, text};
 use serde_json::json;
 
-use crate::{
-    answer::{self, ClusterFlags},
-    images,
-};
+use crate::answer::{self, ClusterFlags};
 
 #[derive(Debug, clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true)))]
@@ -56,7 +53,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     };
     let removal = Removal { selection, nodes: args.nodes, dry_run: args.dry_run };
     let found = args.cluster.find().await?;
-    let unloaded = unload(&removal, images::local(&found)?, &found.hosts, found.client()).await;
+    let unloaded = unload(&removal, found.enterable()?, &found.hosts, found.client()).await;
     let mut unloaded = unloaded.map_err(|error| found.explain(error))?;
     unloaded.warnings.extend(found.warnings.clone());
     let exit = match (unloaded.refusals.is_empty(), unloaded.doubts.is_empty()) {
@@ -93,7 +90,7 @@ fn print(found: &Found, unloaded: &Unloaded, is_dry_run: bool) {
     let mut places: BTreeMap<(String, &Removed), Vec<&str>> = BTreeMap::new();
     for node in &unloaded.nodes {
         for removed in &node.removed {
-            places.entry((images::title(&removed.names), removed)).or_default().push(&node.name);
+            places.entry((answer::title(&removed.names), removed)).or_default().push(&node.name);
         }
     }
     for ((title, removed), nodes) in &places {

@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use loadproof_cluster::{cache::Cache, command::Command};
-use loadproof_lab::{Containerd, Lab, Setup};
+use loadproof_lab::{ContainerdRelease, Lab, Setup};
 use loadproof_model::{reference::is_import_name, witness::store::rows};
 use regex::Regex;
 use rstest::rstest;
@@ -36,11 +36,11 @@ struct Outcome {
 }
 
 #[rstest]
-#[case(Containerd::V1, "1.7")]
-#[case(Containerd::V2, "2")]
+#[case(ContainerdRelease::DEBIANS, "1.7")]
+#[case(ContainerdRelease::NEWEST, "2")]
 #[tokio::test]
 #[ignore = "needs the lab's containerd, and the right to make namespaces"]
-async fn inspect_agrees_with_containerd(#[case] containerd: Containerd, #[case] version: &str) -> Result<()> {
+async fn inspect_agrees_with_containerd(#[case] containerd: ContainerdRelease, #[case] version: &str) -> Result<()> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("importer");
     let archives = write_archives(&folder.join(version))?;
     let node = BareContainerd::start(Lab::new(Cache::locate()?, Setup::Allowed).containerd(containerd).await?).await?;

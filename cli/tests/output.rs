@@ -5,7 +5,7 @@ use std::{fs::File, path::Path, process::Command};
 use loadproof_harness::fixture::{Architecture, Archive, Fixture, Shape};
 use rstest::rstest;
 
-const FORGED: &str = "x\n::error::x\n  mend it:\n    true ##[group]";
+const FORGED: &str = "x\n::error::x\n  fix it:\n    true ##[group]";
 
 fn loadproof() -> Command {
     Command::new(env!("CARGO_BIN_EXE_loadproof"))
@@ -28,7 +28,7 @@ fn foreign_text_gives_no_command_and_forges_no_mend(#[case] words: &[&str]) {
     let output = loadproof().args(words).current_dir(&folder).env_clear().env("HOME", folder.path()).output().unwrap();
     let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(printed.contains("::error::x") && !printed.contains("##["), "{printed}");
-    assert!(printed.lines().map(str::trim).all(|line| !line.starts_with("::") && line != "mend it:"), "{printed}");
+    assert!(printed.lines().map(str::trim).all(|line| !line.starts_with("::") && line != "fix it:"), "{printed}");
 }
 
 #[cfg(target_os = "linux")]

@@ -50,7 +50,7 @@ impl Cache {
         if let Some(folder) = self.find(key) {
             return Ok(folder);
         }
-        let _lock = lock(&self.root.join(format!("{key}.lock"))).await?;
+        let _lock = lock(&self.root.join(format!("{key}.lock")), &format!("finish setting up {key}")).await?;
         let folder = self.root.join(key);
         if !folder.is_dir() {
             let part = self.root.join(format!("{key}.part"));
@@ -66,7 +66,9 @@ impl Cache {
 }
 
 /// Takes an exclusive lock, and says so if it has to wait. Closing the file, or any end of the process, frees it.
-pub async fn lock(path: &Path) -> Result<File> {
+///
+/// `work` is what its holder does, as in "use the virtual host".
+pub async fn lock(path: &Path, work: &str) -> Result<File> {
     let open = || {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
         File::options().create(true).append(true).open(path)
@@ -78,9 +80,8 @@ pub async fn lock(path: &Path) -> Result<File> {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error).context(format!("cannot lock {}", path.display())),
             Err(TryLockError::WouldBlock) => {
-                waiting.get_or_insert_with(|| {
-                    progress::step(format!("waiting for the run that holds {}", path.display()))
-                });
+                waiting
+                    .get_or_insert_with(|| progress::step(format!("waiting for another run of loadproof to {work}")));
                 // A blocking lock could not be cancelled by Ctrl-C.
                 tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             }

@@ -1,6 +1,6 @@
 //! A cluster whose nodes are containers of a runtime: one that the suite boots, or a user's own.
 
-use std::{fmt, sync::Mutex};
+use std::{collections::BTreeMap, fmt, sync::Mutex};
 
 use anyhow::{Context, ensure};
 use futures::future::join_all;
@@ -65,18 +65,23 @@ impl Cluster {
         Ok(node)
     }
 
-    /// Asks the nodes that run which store they have. Until then, and if one does not say, it is containerd.
-    pub async fn learn_stores(&self) {
-        let ask = |node: Node| async move {
-            let settings = node.output(Command::of(["cat", StoreKind::CLIENT_SETTINGS])).await;
-            (node.name, StoreKind::named_in(&settings.unwrap_or_default()))
-        };
-        for (name, store) in join_all(self.nodes().into_iter().map(ask)).await {
-            unpoisoned(&self.members)
-                .iter_mut()
-                .filter(|(node, _)| node.name == name)
-                .for_each(|(node, _)| node.store = store);
+    /// Asks the nodes that run which store they have. Until then it is containerd. Gives the error of each that does not say.
+    #[must_use]
+    pub async fn learn_stores(&self) -> BTreeMap<String, anyhow::Error> {
+        let ask =
+            async |node: &Node| StoreKind::shown_by(node.run(Command::of(["cat", StoreKind::CLIENT_SETTINGS])).await?);
+        let (nodes, mut unknown) = (self.nodes(), BTreeMap::new());
+        for (asked, store) in nodes.iter().zip(join_all(nodes.iter().map(ask)).await) {
+            let mut members = unpoisoned(&self.members);
+            match store {
+                Ok(store) => members
+                    .iter_mut()
+                    .filter(|(node, _)| node.name == asked.name)
+                    .for_each(|(node, _)| node.store = store),
+                Err(error) => drop(unknown.insert(asked.name.clone(), error)),
+            }
         }
+        unknown
     }
 
     /// Whether every node that runs has containerd, the only store that `kind load` and our own loader know.

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::Path, str::FromStr};
 
-use loadproof_model::gate::LOADER_LACKS;
+use loadproof_model::report::SkipKind;
 use serde::{Deserialize, Serialize};
 
 use crate::command::Command;
@@ -21,7 +21,7 @@ pub struct Request<'a> {
     /// The cluster's name.
     pub cluster: &'a str,
     /// How to load.
-    pub way: Way,
+    pub way: LoadMode,
     /// The images' names, or the archives' paths.
     pub sources: &'a [String],
     /// The nodes to load onto, if not all. Only a provider's own loader and ours are asked for that.
@@ -44,7 +44,7 @@ pub enum Input {
 
 /// One way to call a loader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Way {
+pub struct LoadMode {
     /// What it is given.
     pub input: Input,
     /// Whether it goes straight to the nodes, as `k3d image import --mode direct` does.
@@ -62,10 +62,18 @@ impl Request<'_> {
     /// The source in a request that only asks whether a loader takes such a load. Its command is not run.
     pub const ANY_SOURCE: &'static str = "any";
 
-    /// Refuses any other input, in the words that a gate knows as a loader's nature.
+    /// Refuses any other input. A gate accepts the skips that come of this.
     pub fn must_be_of(&self, input: Input) -> Result<(), Unsupported> {
-        let lacks = || Unsupported(format!("{LOADER_LACKS} {}", self.way.input.placeholder()));
-        (self.way.input == input).then_some(()).ok_or_else(lacks)
+        (self.way.input == input).then_some(()).ok_or_else(|| self.wrong_input())
+    }
+
+    /// The kind of skip that a loader's refusal of this load makes.
+    pub fn skip_kind(&self, refusal: &Unsupported) -> SkipKind {
+        if *refusal == self.wrong_input() { SkipKind::NotForThisLoader } else { SkipKind::Other }
+    }
+
+    fn wrong_input(&self) -> Unsupported {
+        Unsupported(format!("--loader has no {}", self.way.input.placeholder()))
     }
 }
 
@@ -155,7 +163,7 @@ mod tests {
         let loader: CustomLoader = text.parse().unwrap();
         let sources = ["a b".to_owned(), "$(x)".to_owned()];
         let command = |input| {
-            let way = Way { input, direct: false };
+            let way = LoadMode { input, direct: false };
             loader.command(&Request { provider: "".as_ref(), cluster: "c", way, sources: &sources, nodes: None })
         };
         assert_eq!(command(Input::Images).unwrap().words, words);

@@ -46,7 +46,6 @@ pub struct Node {
 
 /// The stores that a node may run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum StoreKind {
     /// The providers' own nodes have this one.
     #[default]
@@ -59,8 +58,13 @@ impl StoreKind {
     /// The file in which a node tells `crictl` where its store listens.
     pub const CLIENT_SETTINGS: &str = "/etc/crictl.yaml";
 
-    /// The one that this text of [`CLIENT_SETTINGS`](Self::CLIENT_SETTINGS) names.
-    pub fn named_in(settings: &str) -> Self {
+    /// The one that a `cat` of [`CLIENT_SETTINGS`](Self::CLIENT_SETTINGS) shows. A node with no such file, as k3s's, has containerd.
+    pub fn shown_by(cat: Record) -> Result<Self> {
+        let is_absent = cat.status == Some(1) && cat.stderr.contains("No such file");
+        Ok(if is_absent { Self::Containerd } else { Self::named_in(&cat.into_stdout()?) })
+    }
+
+    fn named_in(settings: &str) -> Self {
         let is_crios = |line: &str| line.starts_with("runtime-endpoint:") && line.contains("/crio.sock");
         if settings.lines().any(is_crios) { Self::Crio } else { Self::Containerd }
     }

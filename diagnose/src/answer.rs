@@ -3,14 +3,14 @@
 use loadproof_model::{exit::Exit, finding::Finding, judge::Judgement};
 use serde::Serialize;
 
-/// What is wrong, what may be, and what we could not tell.
+/// What is wrong, what may be, and what we could not check.
 #[derive(Debug, Default, Serialize)]
 pub struct Answer {
     /// What is wrong.
     pub findings: Vec<Finding>,
     /// What may go wrong.
     pub warnings: Vec<String>,
-    /// What we could not tell.
+    /// What we could not check.
     pub doubts: Vec<String>,
 }
 

@@ -146,7 +146,7 @@ impl Saboteur {
     }
 
     /// What it does before it exits.
-    pub(crate) async fn strike(self, scene: &Scene<'_>) -> Result<()> {
+    pub(crate) async fn sabotage(self, scene: &Scene<'_>) -> Result<()> {
         if self == Self::RemoveBystander {
             let bystanders = scene.wanted.iter().filter(|one| one.expectation == Expectation::Stays);
             return remove_everywhere(scene.nodes, bystanders.map(Wanted::lookup_name).collect()).await;
@@ -207,7 +207,7 @@ impl Saboteur {
     }
 
     /// What it does once the load has been found good.
-    pub(crate) async fn strike_later(self, scene: &Scene<'_>) -> Result<()> {
+    pub(crate) async fn sabotage_later(self, scene: &Scene<'_>) -> Result<()> {
         if self != Self::RemoveLater {
             return Ok(());
         }

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use loadproof_model::{
-    exit::BadInput,
+    Error::BadInput,
     known_faults::KnownFaults,
     report::{REPORT_FILE, Report, SCHEMA},
     runs::Source,
@@ -16,18 +16,18 @@ use loadproof_model::{
 };
 
 /// A file's text, in UTF-8 or in UTF-16 with a byte-order mark.
-pub fn text(path: &Path) -> Result<String, BadInput> {
+pub fn text(path: &Path) -> loadproof_model::Result<String> {
     let bytes = fs::read(path).map_err(|error| BadInput(format!("cannot read {}: {error}", path.display())))?;
     user_file::decode(&bytes).ok_or_else(|| BadInput(format!("{} is not UTF-8 text: save it as UTF-8", path.display())))
 }
 
 /// A TOML file that a user wrote.
-pub fn user_file(path: &Path) -> Result<UserFile, BadInput> {
+pub fn user_file(path: &Path) -> loadproof_model::Result<UserFile> {
     Ok(UserFile::new(&path.display().to_string(), &text(path)?))
 }
 
 /// A `report.json`, or the one in a folder.
-pub fn report(path: impl AsRef<Path>) -> Result<Report, BadInput> {
+pub fn report(path: impl AsRef<Path>) -> loadproof_model::Result<Report> {
     let path = path.as_ref();
     let file = if path.is_dir() { path.join(REPORT_FILE) } else { path.to_owned() };
     Report::parse(&text(&file)?, &file.display().to_string())
@@ -35,7 +35,6 @@ pub fn report(path: impl AsRef<Path>) -> Result<Report, BadInput> {
 
 /// The reports below some places.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Found {
     /// The report of each run, once.
     pub runs: Vec<Source>,

@@ -47,7 +47,7 @@ impl Lab {
             bail!("the lab needs system packages; {}", install_line(&missing(needs)));
         }
         let _turn = turn(APT_LOCK).lock_owned().await;
-        let _lock = cache::lock(&self.cache.root().join(APT_LOCK)).await?;
+        let _lock = cache::lock(&self.cache.root().join(APT_LOCK), "finish installing packages").await?;
         let packages = missing(needs);
         if packages.is_empty() {
             return Ok(());

@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::Result;
 use futures::future::try_join_all;
 use loadproof_cluster::{
     cache::{self, Cache},
@@ -14,10 +15,7 @@ use loadproof_cluster::{
     provider::{self, Draft, Provider},
     runtime::Runtime,
 };
-use loadproof_model::{
-    Result,
-    cell::{ProviderKind, RuntimeKind},
-};
+use loadproof_model::cell::ProviderKind;
 
 use crate::{ContainerdRelease, Lab, LabNodes, pinned_version};
 
@@ -30,13 +28,12 @@ pub struct Kit {
 
 impl Lab {
     /// Builds what a kit lacks, with this containerd on each provider's nodes.
-    pub async fn kit<C: Into<ContainerdRelease>>(&self, containerd: impl Fn(ProviderKind) -> C) -> Result<Kit> {
+    pub async fn kit(&self, containerd: impl Fn(ProviderKind) -> ContainerdRelease) -> Result<Kit> {
         let providers = try_join_all(provider::all().map(async |(kind, _)| {
-            let program = async { Ok(self.provider(kind, pinned_version(kind)).await?) };
-            let both: Result<_> = tokio::try_join!(program, self.nodes_with(kind, containerd(kind).into()));
+            let both = tokio::try_join!(self.provider(kind, pinned_version(kind)), self.nodes(kind, containerd(kind)));
             both.map(|(program, nodes)| (kind, program, nodes))
         }));
-        let (kubectl, providers) = tokio::try_join!(async { Ok(self.kubectl().await?) }, providers)?;
+        let (kubectl, providers) = tokio::try_join!(self.kubectl(), providers)?;
         Ok(Kit { cache: self.cache.clone(), kubectl, providers })
     }
 }
@@ -45,7 +42,7 @@ impl Kit {
     /// Loads the images, and gives the words and variables that come before the user's command.
     pub async fn command(&self, runtime: &Runtime) -> Result<Command> {
         let (mut command, mut folders) = (Command::of(&runtime.enter).envs(&runtime.env), Vec::new());
-        if runtime.kind == RuntimeKind::Podman {
+        if !runtime.facts().answers_to_docker {
             folders.push(docker_shim(&self.cache).await?);
         }
         for (kind, program, LabNodes { node, tools, .. }) in &self.providers {
@@ -67,14 +64,15 @@ impl Kit {
         // The lab's clusters cannot be reached from outside its namespace, so they stay out of the user's kubeconfig.
         let own_kubeconfig = || self.cache.root().join(format!("lab/kubeconfig-{}", runtime.kind)).into_os_string();
         let command = command.env("KUBECONFIG", env::var_os("KUBECONFIG").unwrap_or_else(own_kubeconfig));
-        Ok(command.env("PATH", env::join_paths(folders).map_err(anyhow::Error::from)?))
+        Ok(command.env("PATH", env::join_paths(folders)?))
     }
 
     async fn helper_with_socket(&self, provider: &dyn Provider, runtime: &Runtime, helper: &str) -> Result<String> {
         let (image, name) = (format!("{helper}-with-socket"), format!("loadproof-draft-{}", std::process::id()));
         let draft = Draft { name: &name, label: "dev.loadproof.draft=", image: helper };
         let Some(copy) = provider.helper_with_socket(runtime, draft, &image) else { return Ok(helper.to_owned()) };
-        let _one_at_a_time = cache::lock(&self.cache.root().join("lab/exec.lock")).await?;
+        let _one_at_a_time =
+            cache::lock(&self.cache.root().join("lab/exec.lock"), "finish preparing a helper image").await?;
         let variables = runtime.cli().args(["image", "inspect", "--format", "{{.Config.Env}}", &image]).output().await;
         if !variables.is_ok_and(|variables| variables.contains(&*runtime.engine_socket.to_string_lossy())) {
             // The last removes the draft, so it runs whatever came before.
@@ -89,7 +87,7 @@ impl Kit {
 }
 
 /// A folder with what the podman-docker package installs. `kind load docker-image` calls `docker` on any runtime.
-async fn docker_shim(cache: &Cache) -> anyhow::Result<PathBuf> {
+async fn docker_shim(cache: &Cache) -> Result<PathBuf> {
     let write = |part: PathBuf| async move {
         let mut file = fs::File::options().write(true).create_new(true).mode(0o755).open(part.join("docker"))?;
         Ok(file.write_all(b"#!/bin/sh\nexec podman \"$@\"\n")?)

@@ -18,7 +18,7 @@ use anyhow::{Result, ensure};
 use futures::future::OptionFuture;
 use loadproof_cluster::cache::Cache;
 use loadproof_model::cell::ProviderKind;
-use semver::Version;
+
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -28,7 +28,7 @@ pub use crate::{
     runtime::{RunningRuntime, RunningService, podman_service, supervise},
     survey::SurveyLine,
     versions::{ContainerdRelease, Kubernetes, RuntimeVersion},
-    vm::Visit,
+    vm::GuestCommand,
 };
 use crate::{
     parts::{
@@ -58,15 +58,6 @@ pub enum Setup {
     Allowed,
     /// `--no-setup`: what is missing is an error.
     Forbidden,
-}
-
-/// The containerd on a lab node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Containerd {
-    /// Debian's 1.7.
-    V1,
-    /// 2.3.4, the version in kind's own node image.
-    V2,
 }
 
 /// The images that a provider's lab clusters are made from.
@@ -127,28 +118,19 @@ impl Lab {
     }
 
     /// The folders with Tilt, Helm and ko, and with the Go that ko calls.
-    pub async fn build_tools(&self) -> loadproof_model::Result<Vec<PathBuf>> {
+    pub async fn build_tools(&self) -> Result<Vec<PathBuf>> {
         let tools = self.part(&Part::Conda(CondaPackages::build_tools())).await?;
         Ok(vec![tools.join("bin"), parts::toolchain(self).await?.with_file_name("")])
     }
 
     /// The folder with the nodes' `containerd` and `ctr`.
-    pub async fn containerd(&self, containerd: Containerd) -> Result<PathBuf> {
-        let (part, folder) = nodes::containerd_source(containerd.into());
+    pub async fn containerd(&self, containerd: ContainerdRelease) -> Result<PathBuf> {
+        let (part, folder) = nodes::containerd_source(containerd);
         Ok(self.part(&part).await?.join(folder))
     }
 
     /// The node image, and for k3d the helper image.
-    pub async fn nodes(&self, provider: ProviderKind, containerd: Containerd) -> Result<LabNodes> {
-        Ok(self.nodes_with(provider, containerd.into()).await?)
-    }
-
-    /// The same, with any release of containerd.
-    pub async fn nodes_with(
-        &self,
-        provider: ProviderKind,
-        containerd: ContainerdRelease,
-    ) -> loadproof_model::Result<LabNodes> {
+    pub async fn nodes(&self, provider: ProviderKind, containerd: ContainerdRelease) -> Result<LabNodes> {
         let packaging = provider::of(provider);
         let tools = async { OptionFuture::from(packaging.helper.map(|recipe| self.image(recipe()))).await.transpose() };
         let (node, tools) = tokio::try_join!(self.image(self.node_recipe(provider, containerd)), tools)?;
@@ -183,26 +165,6 @@ impl Lab {
     }
 }
 
-impl Containerd {
-    /// Its version, as far as the lab pins it.
-    pub fn version(self) -> &'static str {
-        match self {
-            Self::V1 => "1.7",
-            Self::V2 => ContainerdRelease::NEWEST.0,
-        }
-    }
-
-    /// The newer of the two that this version of the provider can load images onto.
-    pub fn for_provider(provider: ProviderKind, version: &str) -> Self {
-        let first = provider::of(provider).knows_containerd_2;
-        if Version::parse(version.trim_start_matches('v')).is_ok_and(|found| found < first) {
-            Self::V1
-        } else {
-            Self::V2
-        }
-    }
-}
-
 /// Twelve hex digits that change whenever the value does.
 fn fingerprint(value: &impl Serialize) -> String {
     let json = serde_json::to_vec(value).expect("plain data");
@@ -211,24 +173,8 @@ fn fingerprint(value: &impl Serialize) -> String {
 
 #[cfg(test)]
 mod tests {
-    use rstest::rstest;
 
     use super::*;
-
-    #[rstest]
-    #[case(ProviderKind::Kind, "0.19.0", Containerd::V1)]
-    #[case(ProviderKind::Kind, "v0.31.0", Containerd::V1)]
-    #[case(ProviderKind::Kind, "0.32.0-alpha+abc", Containerd::V1)]
-    #[case(ProviderKind::Kind, "0.32.0", Containerd::V2)]
-    #[case(ProviderKind::Kind, "0.34.0-alpha", Containerd::V2)]
-    #[case(ProviderKind::K3d, "0.1.0", Containerd::V2)]
-    fn old_kinds_get_the_old_containerd(
-        #[case] provider: ProviderKind,
-        #[case] version: &str,
-        #[case] containerd: Containerd,
-    ) {
-        assert_eq!(Containerd::for_provider(provider, version), containerd);
-    }
 
     #[tokio::test]
     async fn forbidden_setup_says_what_is_missing_and_writes_nothing() {
@@ -236,7 +182,7 @@ mod tests {
         let lab = Lab::new(Cache::at(folder.path()), Setup::Forbidden);
         let error = lab.provider(ProviderKind::Kind, "v0.19.0").await.unwrap_err().to_string();
         assert!(error.contains("kind 0.19.0") && error.contains("--no-setup"), "{error}");
-        assert!(lab.nodes(ProviderKind::K3d, Containerd::V1).await.is_err());
+        assert!(lab.nodes(ProviderKind::K3d, ContainerdRelease::DEBIANS).await.is_err());
         assert!(lab.proxy().await.is_err());
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
@@ -245,8 +191,11 @@ mod tests {
     async fn a_built_image_needs_none_of_its_parts() {
         let folder = tempfile::tempdir().unwrap();
         let lab = Lab::new(Cache::at(folder.path()), Setup::Forbidden);
-        let entry = folder.path().join(Part::Image(lab.node_recipe(ProviderKind::Kind, Containerd::V2.into())).key());
+        let entry =
+            folder.path().join(Part::Image(lab.node_recipe(ProviderKind::Kind, ContainerdRelease::NEWEST)).key());
         std::fs::create_dir_all(&entry).unwrap();
-        assert!(lab.nodes(ProviderKind::Kind, Containerd::V2).await.unwrap().node.archive.starts_with(entry));
+        assert!(
+            lab.nodes(ProviderKind::Kind, ContainerdRelease::NEWEST).await.unwrap().node.archive.starts_with(entry)
+        );
     }
 }

@@ -4,7 +4,7 @@ use loadproof_model::cell::{ProviderKind, RuntimeKind};
 use strum::VariantArray;
 
 use crate::{
-    Containerd, ContainerdRelease, Lab, Setup, host,
+    ContainerdRelease, Lab, Setup, host,
     parts::{self, Part, image::sidecars},
     pinned_version, provider, runtime,
 };
@@ -25,7 +25,7 @@ impl Lab {
     pub fn survey(&self) -> Vec<SurveyLine> {
         let providers = ProviderKind::VARIANTS.iter().copied();
         let programs = providers.clone().flat_map(|kind| provider::module(kind, pinned_version(kind)));
-        let stores = [Containerd::V2, Containerd::V1].map(ContainerdRelease::from);
+        let stores = [ContainerdRelease::NEWEST, ContainerdRelease::DEBIANS];
         let stores = stores.into_iter().filter(|containerd| self.kubernetes.runs_on(*containerd));
         let nodes = providers.clone().flat_map(|kind| stores.clone().map(move |store| self.node_recipe(kind, store)));
         let images = nodes

@@ -2,8 +2,6 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::Containerd;
-
 /// A release of Kubernetes that conda-forge has, with the image names that its kubeadm expects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kubernetes {
@@ -38,7 +36,6 @@ pub(crate) struct NodeVersions {
     strum::VariantNames,
 )]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum RuntimeVersion {
     /// Debian 13's Docker, and the podman of the machine's own packages.
     #[default]
@@ -106,17 +103,14 @@ impl FromStr for Kubernetes {
 }
 
 impl ContainerdRelease {
-    pub(crate) const NEWEST: Self = Self("2.3.4");
+    /// Debian's.
+    pub const DEBIANS: Self = Self("1.7");
+    /// The one in kind's newest node image.
+    pub const NEWEST: Self = Self("2.3.4");
 
     /// Whether it is Debian's 1.7, and not a build of the Go module.
     pub(crate) fn is_debians(self) -> bool {
-        self == Containerd::V1.into()
-    }
-}
-
-impl From<Containerd> for ContainerdRelease {
-    fn from(containerd: Containerd) -> Self {
-        Self(containerd.version())
+        self == ContainerdRelease::DEBIANS
     }
 }
 

@@ -10,7 +10,7 @@ use loadproof_cluster::{
     witness,
 };
 use loadproof_model::{
-    exit::BadInput,
+    Error::BadInput,
     finding::Finding,
     judge::{self, Evidence, Wanted},
     reference::Reference,

@@ -28,7 +28,6 @@ pub use self::{
 
 /// What to load, and where.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Order {
     /// Images of the host, as a pod names them. Each must be there.
     pub images: Vec<String>,

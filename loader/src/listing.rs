@@ -16,17 +16,15 @@ use crate::{
 
 /// What the nodes hold.
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Listing {
     /// Those that could be read.
     pub nodes: Vec<ListedNode>,
-    /// What we could not tell.
+    /// What we could not check.
     pub doubts: Vec<String>,
 }
 
 /// What one node holds.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct ListedNode {
     /// Its name.
     pub name: String,
@@ -40,7 +38,6 @@ pub struct ListedNode {
 
 /// One image on one node.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct ListedImage {
     /// Its config digest.
     pub id: String,
@@ -67,7 +64,6 @@ pub struct ListedImage {
 /// Who has pinned an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Pin {
     /// A load, so a later one may unpin it.
     Loadproof,

@@ -11,7 +11,7 @@ use loadproof_cluster::{
     progress,
     store::{self, intake::Intake},
 };
-use loadproof_model::{exit::BadInput, text};
+use loadproof_model::{Error::BadInput, text};
 
 /// A shorter wait for another load is not worth a line.
 const SILENT_WAIT: Duration = Duration::from_secs(3);

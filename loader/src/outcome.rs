@@ -5,7 +5,6 @@ use serde::Serialize;
 
 /// The result of a load. With no findings and no doubts, every image is on every node.
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Loaded {
     /// The images that were asked for.
     pub images: Vec<LoadedImage>,
@@ -19,13 +18,12 @@ pub struct Loaded {
     pub findings: Vec<Finding>,
     /// What may go wrong.
     pub warnings: Vec<String>,
-    /// What we could not tell.
+    /// What we could not check.
     pub doubts: Vec<String>,
 }
 
 /// One image of a load.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct LoadedImage {
     /// The names that a node looks it up by.
     pub names: Vec<String>,
@@ -39,7 +37,6 @@ pub struct LoadedImage {
 
 /// One node of a load.
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct NodeReport {
     /// Its name.
     pub name: String,
@@ -57,7 +54,6 @@ pub struct NodeReport {
 
 /// What `unload --unused` would free beside a load's own images, unless a workload names some of it.
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Unused {
     /// How many images, each counted once.
     pub images: usize,

@@ -12,7 +12,7 @@ pub enum Exit {
     Failed,
     /// 2: bad usage or bad input.
     BadInput,
-    /// 3: we could not tell: set-up failed, or a check ended in `error` and none failed.
+    /// 3: we could not check: set-up failed, or a check ended in `error` and none failed.
     CouldNotTell,
     /// 4: no check of the user's tools ran.
     NothingRan,
@@ -42,8 +42,3 @@ impl From<Exit> for ExitCode {
         Self::from(exit.code())
     }
 }
-
-/// An error that the user mends by changing what they typed or wrote.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct BadInput(pub String);

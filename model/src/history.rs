@@ -12,7 +12,6 @@ use crate::{
 
 /// The releases of one provider on one set-up.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Series {
     /// As in `kind on podman, lab nodes`.
     pub title: String,
@@ -22,7 +21,6 @@ pub struct Series {
 
 /// A fault in releases that follow each other.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Episode {
     /// A known fault's id, or else the findings.
     pub fault: String,
@@ -63,7 +61,7 @@ impl Series {
         stories.into_iter().map(|([fault, began, ended], checks)| Episode { fault, began, ended, checks }).collect()
     }
 
-    /// A release in which the check was not run, was skipped or could not tell says nothing either way.
+    /// A release in which the check was not run, was skipped or could not check says nothing either way.
     fn stories_of(&self, id: &str) -> Vec<[String; 3]> {
         let told = self.releases.iter().filter_map(|cell| {
             let check = cell.checks.iter().find(|check| check.id() == id)?;

@@ -11,6 +11,7 @@ pub mod gate;
 pub mod history;
 pub mod judge;
 pub mod known_faults;
+pub mod nearest;
 pub mod reference;
 pub mod report;
 pub mod runs;
@@ -20,4 +21,4 @@ pub mod user_file;
 pub mod verdict;
 pub mod witness;
 
-pub use self::error::{Error, Result};
+pub use self::error::{Error, Failure, Result};

@@ -36,6 +36,18 @@ impl Reference {
         format!("{}/{}", self.registry, self.path)
     }
 
+    /// The tag that a pod gets.
+    pub fn tag_or_latest(&self) -> &str {
+        self.tag.as_deref().unwrap_or("latest")
+    }
+
+    /// As Docker prints it, without what it fills in by itself.
+    pub fn familiar(&self) -> String {
+        let whole = self.to_string();
+        let mut short = ["docker.io/library/", "docker.io/"].iter().filter_map(|hub| whole.strip_prefix(hub));
+        short.find(|short| short.parse().as_ref() == Ok(self)).unwrap_or(&whole).to_owned()
+    }
+
     /// The exact name that a node looks up for a pod: a digest wins over a tag, and no tag means `latest`.
     pub fn lookup_name(&self) -> String {
         match &self.digest {

@@ -106,9 +106,9 @@ mod tests {
 
     #[test]
     fn foreign_lines_do_not_pass_for_ours() {
-        assert_eq!(one_line("a\n  mend it:\n::error::x ##[group]"), r"a\n  mend it:\n::error::x ##\[group]");
+        assert_eq!(one_line("a\n  fix it:\n::error::x ##[group]"), r"a\n  fix it:\n::error::x ##\[group]");
         assert_eq!(one_line(" ::error::x"), r" \::error::x");
-        assert_eq!(one_block("a\n  mend it:\n::error::x\n"), "a\n  |   mend it:\n  | \\::error::x");
+        assert_eq!(one_block("a\n  fix it:\n::error::x\n"), "a\n  |   fix it:\n  | \\::error::x");
     }
 
     #[test]

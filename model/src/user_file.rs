@@ -5,7 +5,7 @@ use std::{fmt::Display, ops::Range};
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 
-use crate::{exit::BadInput, text};
+use crate::{Error::BadInput, text};
 
 /// The text of a user's file, without a byte-order mark and with plain line ends.
 #[derive(Debug)]

@@ -40,7 +40,10 @@ pub(crate) fn scenario() -> Scenario {
 
 async fn socket_elsewhere(trial: Trial) -> Outcome {
     if trial.cluster().plan.runtime.has_dockers_default_socket() {
-        return Err(Stop::Skip("this runtime's socket is at Docker's default path".to_owned()));
+        return Err(Stop::SkipAs(
+            SkipKind::NothingToCheck,
+            "this runtime's socket is at Docker's default path".to_owned(),
+        ));
     }
     trial.load(&[trial.image("app")]).bare().await
 }

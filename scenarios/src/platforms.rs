@@ -63,7 +63,10 @@ async fn wrong_architecture(trial: Trial) -> Outcome {
     image.fixture = image.fixture.for_architecture(trial.cluster().architecture.other());
     // By the store alone: a host that emulates the other architecture would run it.
     trial.prepare(&[image]).may_refuse().past_our_loader().await?;
-    Err(Stop::Skip("the loader refuses such an image, which leaves nothing to diagnose".to_owned()))
+    Err(Stop::SkipAs(
+        SkipKind::NothingToCheck,
+        "the loader refuses such an image, which leaves nothing to diagnose".to_owned(),
+    ))
 }
 
 #[cfg(test)]

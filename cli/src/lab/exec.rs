@@ -5,8 +5,8 @@ use std::{ffi::OsString, os::unix::process::ExitStatusExt};
 use anyhow::{Context, Result};
 use clap::Args;
 use loadproof_cluster::{cache::Cache, command::Command};
-use loadproof_harness::setup::{Choices, ContainerdVersion, LabVersions, words::word};
-use loadproof_lab::pinned_version;
+use loadproof_harness::setup::{Choices, containerd_release, words::word};
+use loadproof_lab::{ContainerdRelease, Kubernetes, RuntimeVersion, pinned_version};
 use loadproof_model::{
     cell::{ImageStore, RuntimeKind},
     exit::Exit,
@@ -24,10 +24,14 @@ pub(crate) struct Exec {
     #[arg(long, value_name = "STORE", value_parser = word::<ImageStore>(), default_value = "classic")]
     image_store: ImageStore,
     /// The containerd of the node images [default: 2]
+    #[arg(long, value_name = "VERSION", value_parser = containerd_release())]
+    containerd: Option<ContainerdRelease>,
+    /// The Kubernetes of the node images: a version from 1.22 to 1.34, `oldest` or `newest` [default: 1.33]
     #[arg(long, value_name = "VERSION")]
-    containerd: Option<ContainerdVersion>,
-    #[command(flatten)]
-    versions: LabVersions,
+    kubernetes: Option<Kubernetes>,
+    /// The runtime's version: Debian's stable one, or the newest that Debian has [default: stable]
+    #[arg(long, value_name = "WHICH", value_parser = word::<RuntimeVersion>())]
+    runtime_version: Option<RuntimeVersion>,
     /// Install, download and build nothing; fail if a part is missing
     #[arg(long)]
     no_setup: bool,
@@ -44,13 +48,14 @@ Example:
 
 /// Ends with the command's own exit status.
 pub(super) async fn run(exec: Exec) -> Result<Exit> {
-    let choices = Choices { containerd: exec.containerd, no_setup: exec.no_setup, ..Choices::default() };
-    let choices = exec.versions.settle(&choices)?;
-    let lab = exec.versions.lab(&choices, Cache::locate()?);
-    let (running, kit) =
-        tokio::try_join!(lab.runtime(exec.runtime, exec.image_store, "asked for with `lab exec`"), async {
-            Ok(lab.kit(|kind| exec.versions.containerd(&choices, kind, pinned_version(kind))).await?)
-        })?;
+    let Exec { containerd, kubernetes, runtime_version, no_setup, .. } = exec;
+    let choices = Choices { containerd, kubernetes, runtime_version, no_setup, ..Choices::default() };
+    choices.check()?;
+    let lab = choices.lab(Cache::locate()?);
+    let (running, kit) = tokio::try_join!(
+        lab.runtime(exec.runtime, exec.image_store, "asked for with `lab exec`"),
+        lab.kit(|kind| choices.containerd_for(kind, pinned_version(kind))),
+    )?;
     let outcome = async { attend(kit.command(&running.runtime).await?, &exec.command).await }.await;
     running.release().await;
     outcome

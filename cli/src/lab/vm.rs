@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use loadproof_cluster::cache::Cache;
-use loadproof_lab::{Lab, Setup, Visit};
+use loadproof_lab::{GuestCommand, Lab, Setup};
 use loadproof_model::exit::Exit;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -33,11 +33,11 @@ Example:
 
 pub(super) async fn run(args: Args) -> Result<Exit> {
     let lab = Lab::new(Cache::locate()?, if args.no_setup { Setup::Forbidden } else { Setup::Allowed });
-    let mut visit = Visit::default();
-    (visit.command, visit.luggage, visit.out) = (args.command, args.with, args.out);
+    let mut guest = GuestCommand::default();
+    (guest.command, guest.luggage, guest.out) = (args.command, args.with, args.out);
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(Exit::Foreign(tokio::select! {
-        status = lab.visit(&visit) => status?,
+        status = lab.run_in_guest(&guest) => status?,
         _ = interrupt.recv() => 130,
         _ = terminate.recv() => 143,
     }))

@@ -61,7 +61,7 @@ pub(super) async fn restart(found: &Found, loaded: &mut Loaded, wait: Option<Dur
         Ok(())
     }
     .await;
-    loaded.doubts.extend(outcome.err().map(|error| format!("the images are loaded, but {error}")));
+    loaded.doubts.extend(outcome.err().map(|error| format!("the images are loaded, but {error:#}")));
     report
 }
 
@@ -101,7 +101,7 @@ impl PodReport {
             say_labelled(style("not serving").red().bold(), &format!("{workload}: {reason}"));
             match answer {
                 Ok(report) => crate::why::print(report, Exit::Failed),
-                Err(error) => print_caveats(&[], &[error.to_string()]),
+                Err(error) => print_caveats(&[], &[format!("{error:#}")]),
             }
         }
         match self.awaited.as_deref().filter(|_| !self.has_failed()) {

@@ -12,7 +12,7 @@ use loadproof_model::{
 };
 
 use super::{
-    Archive, Containerd, Image, Importer,
+    Archive, Containerd, Image, Importer, format,
     layout::{Entry, Layout, Node},
     manifest::Manifest,
     names,
@@ -53,7 +53,7 @@ fn differences(own: &Archive, other: &Archive) -> Vec<String> {
 }
 
 fn audit_for(files: &Files, importer: &Importer) -> Result<Archive> {
-    let layout = Layout::of(files, importer.containerd)?;
+    let layout = format::layout(files, importer.containerd)?;
     let (import, refusals) = importer.import(&layout, files.packing);
     let (artifacts, images): (Vec<&Entry>, Vec<&Entry>) = layout.entries.iter().partition(|entry| entry.is_artifact());
     let images = without_children(images);

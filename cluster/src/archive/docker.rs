@@ -9,8 +9,9 @@ use loadproof_model::{
 
 use super::{
     Containerd, Format,
+    bounded::Budget,
     documents::DockerImage,
-    layout::{Budget, Content, Entry, Layout, Node},
+    layout::{Content, Entry, Layout, Node},
     manifest::{Manifest, Part},
     media::{DOCKER_CONFIG, DOCKER_TAR},
     scan::{Files, clean},

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
 use super::{
     Platform,
-    json::{List, Text},
+    bounded::{List, Text},
 };
 
 /// The name of an image or of a file.

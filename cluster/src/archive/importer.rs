@@ -3,41 +3,21 @@
 //! containerd 1.7 stores the names, and then unpacks what each entry offers the node, whatever that is. containerd 2
 //! first unpacks every Linux image, for any processor, passes over all that does not look like one, and then stores the names.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::collections::BTreeMap;
 
-use loadproof_model::{
-    exit::BadInput,
-    finding::{Finding, FindingId},
-};
+use loadproof_model::finding::{Finding, FindingId};
 use serde::Serialize;
-use strum::Display;
 
 use super::{
-    MOST_FINDINGS, Platform,
+    Containerd, MOST_FINDINGS, Platform,
     layout::{Content, Entry, Layout, Node},
     manifest::Manifest,
     packing::Packing,
     refusals::{compressed, no_manifest, sparse, target_fault},
 };
 
-/// A major version of containerd.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, Serialize)]
-#[non_exhaustive]
-pub enum Containerd {
-    /// 1.7, as 1.7.24 behaves.
-    #[strum(serialize = "1.7")]
-    #[serde(rename = "1.7")]
-    V1,
-    /// 2, as 2.3.4 behaves. Current nodes of kind and k3d have it.
-    #[default]
-    #[strum(serialize = "2")]
-    #[serde(rename = "2")]
-    V2,
-}
-
 /// The node that an archive is judged for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Importer {
     /// Its containerd.
     pub containerd: Containerd,
@@ -47,7 +27,6 @@ pub struct Importer {
 
 /// How the import of an archive ends.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Import {
     /// Where.
     #[serde(flatten)]
@@ -172,17 +151,5 @@ impl Importer {
 impl Default for Importer {
     fn default() -> Self {
         Self::new(Containerd::default(), Platform::of_this_machine())
-    }
-}
-
-impl FromStr for Containerd {
-    type Err = BadInput;
-
-    fn from_str(version: &str) -> Result<Self, BadInput> {
-        match version.trim_start_matches('v').split('.').collect::<Vec<_>>()[..] {
-            ["1"] | ["1", "7", ..] => Ok(Self::V1),
-            ["2", ..] => Ok(Self::V2),
-            _ => Err(BadInput("choose containerd 1.7 or 2".to_owned())),
-        }
     }
 }

@@ -8,9 +8,9 @@ use loadproof_model::{
 
 use super::{
     Containerd, Platform, Variant,
+    bounded::{Budget, Text},
     documents::Config,
-    json::{Text, Unreadable},
-    layout::Budget,
+    json::Unreadable,
     media::{self, Unpacking},
     stored::Stored,
 };

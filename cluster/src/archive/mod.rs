@@ -2,11 +2,14 @@
 
 mod audit;
 mod blob;
+mod bounded;
+mod containerd;
 pub mod contents;
 mod docker;
 mod documents;
 mod entries;
 mod folder;
+mod format;
 mod importer;
 mod json;
 mod layout;
@@ -27,13 +30,14 @@ pub mod write;
 use std::{io::Read, path::Path};
 
 use anyhow::Result;
-use loadproof_model::{exit::BadInput, finding::Finding, text};
+use loadproof_model::{Error::BadInput, finding::Finding, text};
 use serde::Serialize;
 use strum::Display;
 
 pub use self::{
     blob::{Blob, digest},
-    importer::{Containerd, Import, Importer},
+    containerd::Containerd,
+    importer::{Import, Importer},
     platform::Platform,
 };
 
@@ -42,7 +46,6 @@ const MOST_FINDINGS: usize = 1000;
 
 /// What an archive holds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Archive {
     /// How a node reads it.
     pub format: Format,
@@ -59,7 +62,6 @@ pub struct Archive {
 /// How an archive is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Format {
     /// A `manifest.json`, as Docker wrote before version 25.
     #[strum(serialize = "Docker archive")]
@@ -74,7 +76,6 @@ pub enum Format {
 
 /// One image, for one platform or several.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Image {
     /// The names that containerd gives it, spelled as containerd does. `import-DATE` stands for the day of the load.
     pub names: Vec<String>,
@@ -86,7 +87,6 @@ pub struct Image {
 
 /// An image's content for one platform.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Variant {
     /// As in `linux/arm64/v8`.
     pub platform: String,
@@ -104,7 +104,7 @@ pub struct Variant {
 ///
 /// It is judged for containerd 2 on this machine's platform; [`Importer::read`] takes another node.
 pub fn read(input: impl Read) -> Result<Archive> {
-    Importer::default().read(input).map_err(|error| BadInput(error.to_string()).into())
+    Ok(Importer::default().read(input)?)
 }
 
 impl Importer {

@@ -10,9 +10,10 @@ use loadproof_model::{
 
 use super::{
     Containerd, Format,
+    bounded::Budget,
     documents::{Descriptor, DockerImage, Listing},
     json::Unreadable,
-    layout::{Budget, Content, Entry, Layout, Node},
+    layout::{Content, Entry, Layout, Node},
     manifest::{Manifest, Part},
     media,
     names::IMPORT_PREFIX,

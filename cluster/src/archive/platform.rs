@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use loadproof_model::exit::BadInput;
+use loadproof_model::Error::BadInput;
 use serde::{Serialize, Serializer};
 
 /// An operating system and a processor, as in `linux/arm/v7`.
@@ -69,9 +69,9 @@ impl Platform {
 }
 
 impl FromStr for Platform {
-    type Err = BadInput;
+    type Err = loadproof_model::Error;
 
-    fn from_str(text: &str) -> Result<Self, BadInput> {
+    fn from_str(text: &str) -> loadproof_model::Result<Self> {
         match text.split('/').collect::<Vec<_>>()[..] {
             ref parts if parts.contains(&"") => None,
             [os, architecture] => Some(Self::new(os, architecture, "")),

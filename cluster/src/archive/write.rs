@@ -19,7 +19,6 @@ const COMPLETE: &str = "every required field is set";
 
 /// How layers, or a whole archive, are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Compression {
     /// Not at all.
     None,

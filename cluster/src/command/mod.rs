@@ -248,13 +248,12 @@ fn without_stack_frames(output: &str) -> String {
     kept.join("\n")
 }
 
-/// One word as a POSIX shell must be given it.
+/// One word as a POSIX shell must be given it. shlex alone would also quote `--x=y` and `a,b`.
 pub fn quote(word: &str) -> String {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "@%+=:,./_-".contains(character);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
+    let quoted =
+        |text: &str| shlex::Quoter::new().allow_nul(true).quote(text).expect("only a nul is refused").into_owned();
+    let probe = word.replace(['%', '=', ','], "_");
+    if quoted(&probe) == probe { word.to_owned() } else { quoted(word) }
 }
 
 struct ProcessGroup(Option<Pid>);

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use kube::config::Kubeconfig;
-use loadproof_model::{cell::ProviderKind, exit::BadInput, text};
+use loadproof_model::{Error::BadInput, cell::ProviderKind, text};
 
 use super::Selection;
 use crate::{cluster::Cluster, provider, setting};
@@ -36,7 +36,7 @@ impl Variable {
         cluster.provider == self.provider && cluster.name == self.value
     }
 
-    fn refusal(&self, clusters: &[Cluster]) -> BadInput {
+    fn refusal(&self, clusters: &[Cluster]) -> loadproof_model::Error {
         let own = clusters.iter().filter(|cluster| cluster.provider == self.provider).map(|cluster| &*cluster.name);
         let unknown = unknown(&format!("{} cluster", self.provider), &self.value, own.collect());
         BadInput(format!("{} names an {unknown}\nunset it, or give --cluster or --context", self.name))

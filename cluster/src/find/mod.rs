@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use futures::future::join_all;
 use kube::config::Kubeconfig;
-use loadproof_model::{Error, cell::RuntimeKind, exit::BadInput};
+use loadproof_model::{Error, Error::BadInput, cell::RuntimeKind};
 
 pub use self::client::is_loopback;
 use crate::{
@@ -65,13 +65,8 @@ impl Found {
         }
     }
 
-    /// Looks at every runtime and at the kubeconfig.
-    pub async fn find(selection: &Selection) -> loadproof_model::Result<Self> {
-        Self::find_with(selection, None).await
-    }
-
-    /// The same, with this file, if one is given, in place of the usual kubeconfig.
-    pub async fn find_with(selection: &Selection, kubeconfig_file: Option<&Path>) -> loadproof_model::Result<Self> {
+    /// Looks at every runtime, and at this kubeconfig or else the usual one.
+    pub async fn find(selection: &Selection, kubeconfig_file: Option<&Path>) -> loadproof_model::Result<Self> {
         let kubeconfig = read_kubeconfig(kubeconfig_file)?;
         let look = |kind| async move {
             let Some(host) = Discovery::for_reading(kind).await? else { return Ok(None) };
@@ -125,6 +120,12 @@ impl Found {
         })
     }
 
+    /// The cluster, for a command that cannot do with its API alone.
+    pub fn enterable(&self) -> loadproof_model::Result<&Cluster> {
+        let not_local = || BadInput(format!("the nodes of the {self} are no kind or k3d containers on this machine"));
+        self.local.as_ref().ok_or_else(not_local)
+    }
+
     /// A client of its API server, which has answered. Each of its requests has a deadline.
     pub async fn client(&self) -> loadproof_model::Result<kube::Client> {
         let kubeconfig = match (&self.context, &self.local) {
@@ -149,11 +150,11 @@ impl Found {
 
     /// Adds to an error which cluster it is about, where that may not be the one that the user had in mind.
     pub fn explain(&self, error: Error) -> Error {
-        let told = |message: String| format!("{message}\nthat was the {self}: {}", self.warnings.join("\n"));
+        let told = |message: &str| format!("{message}\nthat was the {self}: {}", self.warnings.join("\n"));
         match error {
             _ if self.warnings.is_empty() || self.local.is_none() => error,
-            Error::BadInput(message) => Error::BadInput(told(message)),
-            Error::CouldNotTell(message) => Error::CouldNotTell(told(message)),
+            BadInput(message) => BadInput(told(&message)),
+            Error::CouldNotTell(message) => Error::CouldNotTell(told(&message).into()),
             other => other,
         }
     }

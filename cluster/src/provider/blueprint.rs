@@ -9,7 +9,6 @@ pub const KUBECONFIG: &str = "kubeconfig";
 
 /// What a cluster is to be like, in no provider's words.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Blueprint {
     /// The name of the cluster and of its network.
     pub name: String,

@@ -22,7 +22,7 @@ pub use self::{
 };
 use crate::{
     command::{Command, Environment},
-    loader::{Loader, Way},
+    loader::{LoadMode, Loader},
     plan::CellPlan,
     runtime::{
         Runtime,
@@ -82,7 +82,7 @@ pub trait Provider: Loader {
     }
 
     /// Whether this way of loading calls a program named `docker`, whatever the runtime.
-    fn calls_docker(&self, _way: Way) -> bool {
+    fn calls_docker(&self, _way: LoadMode) -> bool {
         false
     }
 

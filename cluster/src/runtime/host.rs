@@ -10,7 +10,6 @@ use super::{Runtime, engine_at};
 
 /// What an engine says of its machine.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Host {
     /// The operating system's name.
     pub system: String,

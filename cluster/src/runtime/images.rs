@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
-use loadproof_model::{cell::RuntimeKind, reference::Reference};
+use loadproof_model::{Error::BadInput, judge::lookup_name, reference::Reference};
+use serde::Deserialize;
 
 use crate::{
     archive::{self, Archive, Importer},
@@ -29,9 +30,81 @@ pub struct HostImage {
     pub listed_id: String,
 }
 
+/// An image of the host, looked up by one name.
+#[derive(Clone, Debug)]
+pub struct Described {
+    /// The image, under the name that the runtime has for it.
+    pub image: HostImage,
+    /// Its layers.
+    pub diff_ids: Vec<String>,
+    /// Its size, unpacked.
+    pub size: u64,
+}
+
+/// The part of `image inspect` that Docker and podman have in common.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Inspected {
+    id: String,
+    repo_tags: Option<Vec<String>>,
+    repo_digests: Option<Vec<String>>,
+    #[serde(default)]
+    size: u64,
+    #[serde(rename = "RootFS")]
+    root: Root,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Root {
+    layers: Option<Vec<String>>,
+}
+
 impl Runtime {
+    /// As [`Listing::find`], without the seconds that it can take to list every image.
+    pub async fn look_up(&self, typed: &str) -> Result<Option<Described>> {
+        let reference: Reference = typed.parse().map_err(|malformed| BadInput(format!("{malformed}")))?;
+        let record = self.cli().args(["image", "inspect", &without_needless_tag(typed, &reference)]).run().await?;
+        let complaint = record.stderr.to_lowercase();
+        if !record.succeeded() && ["no such image", "image not known"].iter().any(|words| complaint.contains(words)) {
+            return Ok(None);
+        }
+        let [Inspected { id, repo_tags, repo_digests, size, root }] = serde_json::from_str(&record.into_stdout()?)
+            .with_context(|| format!("cannot read what {} says of {typed}", self.kind))?;
+        let own = Vec::from_iter(
+            repo_tags.into_iter().chain(repo_digests).flatten().filter_map(|name| name.parse::<Reference>().ok()),
+        );
+        let exact = own.iter().find(|name| name.lookup_name() == reference.lookup_name());
+        // No name fits if the runtime took the word for the start of an ID.
+        let Some(name) = exact.or_else(|| self.name_meant(typed, own.iter())) else { return Ok(None) };
+        let image = HostImage { host: self.clone(), name: name.clone(), listed_id: whole_id(&id) };
+        Ok(Some(Described { image, diff_ids: root.layers.unwrap_or_default(), size }))
+    }
+
+    /// Which of its names the runtime takes `typed` for. podman tries a short name under `localhost/`, then on Docker Hub,
+    /// then under any registry.
+    pub fn name_meant<'a>(
+        &self,
+        typed: &str,
+        mut names: impl Iterator<Item = &'a Reference> + Clone,
+    ) -> Option<&'a Reference> {
+        let reference: Reference = typed.parse().ok()?;
+        let exactly = |wanted: String| names.clone().find(|name| name.lookup_name() == wanted);
+        if !self.facts().completes_short_names || typed.starts_with(&format!("{}/", reference.registry)) {
+            return exactly(reference.lookup_name());
+        }
+        let local = lookup_name(&format!("localhost/{typed}"));
+        let found = exactly(local.clone()).or_else(|| exactly(reference.lookup_name()));
+        found.or_else(|| names.find(|name| name.lookup_name().ends_with(local.trim_start_matches("localhost"))))
+    }
+
+    /// A name as the runtime prints it.
+    pub fn spelling_of(&self, name: &Reference) -> String {
+        if self.facts().completes_short_names { name.to_string() } else { name.familiar() }
+    }
+
     /// Lists its images.
-    pub async fn images(&self) -> loadproof_model::Result<Listing> {
+    pub async fn images(&self) -> Result<Listing> {
         let format = "{{.ID}} {{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}";
         let lines = self.cli().args(["images", "--no-trunc", "--digests", "--format", format]).output().await?;
         Ok(Listing::parse(self, &lines))
@@ -41,21 +114,17 @@ impl Runtime {
 impl Listing {
     fn parse(host: &Runtime, lines: &str) -> Self {
         let images = lines.lines().filter_map(|line| line.split_once(' ')).flat_map(|(id, names)| {
-            let listed_id = format!("sha256:{}", id.trim_start_matches("sha256:"));
+            let listed_id = whole_id(id);
             let names = names.split(' ').filter_map(|name| name.parse().ok());
             names.map(move |name| HostImage { host: host.clone(), name, listed_id: listed_id.clone() })
         });
         Self(images.collect())
     }
 
-    /// The image that the runtime's own client means by `name`. podman tries a short name under `localhost/` first.
+    /// The image that the runtime's own client means by `name`.
     pub fn find(&self, name: &str) -> Option<&HostImage> {
-        let reference: Reference = name.parse().ok()?;
-        let is_short = !name.starts_with(&format!("{}/", reference.registry));
-        let local = self
-            .exactly(&format!("localhost/{name}"))
-            .filter(|image| is_short && image.host.kind == RuntimeKind::Podman);
-        local.or_else(|| self.exactly(name))
+        let meant = self.0.first()?.host.name_meant(name, self.0.iter().map(|image| &image.name))?;
+        self.0.iter().find(|image| image.name == *meant)
     }
 
     /// Every name.
@@ -72,29 +141,35 @@ impl Listing {
 
 impl HostImage {
     /// Reads the image as `save` streams it, which is the one way to its config digest that every image store has.
-    pub async fn read(&self) -> loadproof_model::Result<archive::Image> {
+    pub async fn read(&self) -> Result<archive::Image> {
         let image =
             self.archive(&Importer::default()).await?.images.into_iter().find(|image| !image.variants.is_empty());
         Ok(image.with_context(|| format!("`{} save {}` wrote no image", self.host.kind, self.name))?)
     }
 
     /// When it was built, if it says.
-    pub async fn created(&self) -> loadproof_model::Result<Option<Timestamp>> {
+    pub async fn created(&self) -> Result<Option<Timestamp>> {
         let inspect = self.host.cli().args(["image", "inspect", "--format", "{{json .Created}}", &self.listed_id]);
         Ok(serde_json::from_str(&inspect.output().await?).ok())
     }
 
     /// What a node makes of the archive that `save` writes of it.
-    pub async fn archive(&self, importer: &Importer) -> loadproof_model::Result<Archive> {
-        Ok(self.save(importer.clone()).await?)
-    }
-
-    async fn save(&self, importer: Importer) -> Result<Archive> {
+    pub async fn archive(&self, importer: &Importer) -> Result<Archive> {
+        let importer = importer.clone();
         let command = self.host.cli().args(["save", &self.name.to_string()]);
         let read = command.clone().deadline(SAVE_LIMIT).stream(move |pipe| importer.read(pipe)).await?;
         // The user typed nothing wrong, so this must not stay a `BadInput`.
         read.map_err(|error| anyhow!("cannot read what `{command}` wrote: {error}"))
     }
+}
+
+fn whole_id(id: &str) -> String {
+    format!("sha256:{}", id.trim_start_matches("sha256:"))
+}
+
+/// A runtime finds nothing under both a tag and a digest.
+fn without_needless_tag(typed: &str, reference: &Reference) -> String {
+    reference.tag.as_ref().map_or_else(|| typed.to_owned(), |tag| typed.replacen(&format!(":{tag}@"), "@", 1))
 }
 
 /// The platform of Linux images for a processor, as `uname -m` or Rust names it.
@@ -110,6 +185,7 @@ pub fn linux_platform(machine: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use loadproof_model::cell::RuntimeKind;
     use rstest::rstest;
 
     use super::*;
@@ -119,14 +195,15 @@ mod tests {
     #[case(RuntimeKind::Podman, "docker.io/library/app:v1", Some("sha256:pulled"))]
     #[case(RuntimeKind::Docker, "app:v1", Some("sha256:pulled"))]
     #[case(RuntimeKind::Docker, "app", None)]
+    #[case(RuntimeKind::Podman, "web:v1", Some("sha256:elsewhere"))]
+    #[case(RuntimeKind::Docker, "web:v1", None)]
     fn a_name_means_what_it_does_to_the_runtime(
         #[case] kind: RuntimeKind,
         #[case] name: &str,
         #[case] id: Option<&str>,
     ) {
         let host = Runtime::of_client(kind, "unused");
-        let lines =
-            "sha256:pulled app:v1 app@<none>\nbuilt localhost/app:v1 <none>@<none>\nlost <none>:<none> <none>@<none>\n";
+        let lines = "sha256:pulled app:v1 app@<none>\nbuilt localhost/app:v1 <none>@<none>\nelsewhere x.test/web:v1\nlost <none>:<none> <none>@<none>\n";
         assert_eq!(Listing::parse(&host, lines).find(name).map(|image| image.listed_id.as_str()), id);
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod containers;
 pub mod discovery;
+mod facts;
 pub mod host;
 pub mod images;
 pub mod room;
@@ -16,6 +17,7 @@ use bollard::Docker;
 use loadproof_model::cell::{Client, ImageStore, RuntimeKind};
 use serde::{Deserialize, Serialize};
 
+pub use self::facts::{Facts, of};
 use crate::{
     command::{Command, Environment},
     patience,
@@ -80,6 +82,11 @@ impl Runtime {
         Command::new(program).envs(&self.env)
     }
 
+    /// What sets its kind apart.
+    pub fn facts(&self) -> &'static Facts {
+        of(self.kind)
+    }
+
     /// Whether the engine's socket is where k3d's helper looks for it.
     pub fn has_dockers_default_socket(&self) -> bool {
         self.engine_socket == Path::new("/var/run/docker.sock")
@@ -94,7 +101,7 @@ impl Runtime {
     pub fn client(&self) -> Client {
         let is_set = |name: &str| self.env.get(name).is_some_and(Option::is_some);
         let is_sent_elsewhere = is_set("CONTAINER_HOST") || is_set("CONTAINER_CONNECTION") || !self.shares_our_kernel();
-        if self.kind == RuntimeKind::Podman && is_sent_elsewhere { Client::Remote } else { Client::Local }
+        if self.facts().service_variable.is_some() && is_sent_elsewhere { Client::Remote } else { Client::Local }
     }
 
     /// The runtime's own client.

@@ -44,7 +44,8 @@ pub async fn observe(node: &Node) -> Result<Vec<String>> {
     let asked = [read(TABLE), Command::of(["readlink", "/proc/self/ns/user"]), Command::of(["cat", BOOT_ID])];
     let [table, namespace, boot_id] = node.look_at_all(asked).await?.map(|record| record.stdout);
     let shares_our_kernel = std::fs::read_to_string(BOOT_ID).is_ok_and(|ours| ours == boot_id);
-    let unknown = || format!("cannot tell which emulators {} has, as it is rootless in a virtual machine", node.name);
+    let unknown =
+        || format!("could not check which emulators {} has, as it is rootless in a virtual machine", node.name);
     let table = match place(&table, namespace.trim(), shares_our_kernel).with_context(unknown)? {
         Place::Node => table,
         Place::Host => read(TABLE).run().await?.stdout,

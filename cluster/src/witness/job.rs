@@ -28,7 +28,6 @@ pub struct Follower(BoxStream<'static, watcher::Result<Change>>);
 
 /// What became of a Job.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Course {
     /// Each UID that it had, in order.
     pub uids: Vec<String>,

@@ -2,6 +2,7 @@
 
 use loadproof_cluster::{
     command::Command,
+    runtime,
     store::{NodeStore, containerd::Containerd},
 };
 use loadproof_model::cell::RuntimeKind;
@@ -35,7 +36,7 @@ impl Desktop {
     pub(crate) fn load(&self, from: RuntimeKind, name: &str, node: &str) -> String {
         let save = Command::new(from.to_string()).args(["save", name]);
         match self {
-            Self::Minikube { profile } if from == RuntimeKind::Docker => {
+            Self::Minikube { profile } if runtime::of(from).answers_to_docker => {
                 minikube(profile).args(["image", "load", name]).to_string()
             }
             Self::Minikube { profile } => format!("{save} | {}", minikube(profile).args(["image", "load", "-"])),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use loadproof_cluster::{command::Command, find::is_loopback, store::cri::crictl};
+use loadproof_cluster::{command::Command, find::is_loopback, runtime, store::cri::crictl};
 use loadproof_model::{cell::RuntimeKind, judge::lookup_name, reference::Reference, text::short_id};
 
 use super::{Action, Fix, Step, from_the_user, nodes::Nodes};
@@ -46,7 +46,7 @@ impl Nodes<'_> {
         let name = lookup_name(name);
         // Docker does the same for this machine's own registries unasked.
         let is_own = name.split([':', '/']).next().is_some_and(is_loopback);
-        let plain = (runtime == RuntimeKind::Podman && is_own).then_some("--tls-verify=false");
+        let plain = runtime::of(runtime).plain_http_flag.filter(|_| is_own);
         let pull = client(runtime).arg("pull").args(plain).arg(&name);
         let pull = Step::new(Action::Other, pull, format!("pulls {name} into {runtime}"));
         self.load_from(runtime, &name, &name, &self.lacking(&name)).after(pull.into())

@@ -31,7 +31,6 @@ pub struct Question {
 
 /// What the sources hold.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Inspection {
     /// Each source's archive, with what messages call it.
     pub archives: Vec<(String, Archive)>,

@@ -12,7 +12,7 @@ use loadproof_cluster::{
     progress,
     runtime::{discovery::Discovery, images::HostImage},
 };
-use loadproof_model::{cell::RuntimeKind, exit::BadInput, reference::Reference};
+use loadproof_model::{Error::BadInput, cell::RuntimeKind, reference::Reference};
 use tokio::task::spawn_blocking;
 
 /// What a path means, by the name that messages give it.
@@ -52,16 +52,16 @@ async fn find_on_host(name: &str) -> Result<HostImage> {
     for kind in [RuntimeKind::Docker, RuntimeKind::Podman] {
         let look = async {
             let Some(runtime) = Discovery::for_reading(kind).await? else { return Ok(None) };
-            loadproof_model::Result::Ok(runtime.images().await?.find(name).cloned())
+            anyhow::Ok(runtime.look_up(name).await?.map(|found| found.image))
         };
         match look.await {
             Ok(Some(image)) => return Ok(image),
             Ok(None) => {}
-            Err(error) => silence = Some::<loadproof_model::Error>(error),
+            Err(error) => silence = Some(error),
         }
     }
     match silence {
-        Some(error) => bail!("there is no file {name}, and it may be an image, but {error}"),
+        Some(error) => bail!("there is no file {name}, and it may be an image, but {error:#}"),
         None => bail!(BadInput(format!("cannot open {name}: it is no file, and no image of Docker or podman here"))),
     }
 }

@@ -22,10 +22,11 @@ pub(super) async fn render(folder: &Path, reader: &str) -> Result<String> {
     let folder = if folder.to_string_lossy().starts_with('-') { Path::new(".").join(folder) } else { folder.into() };
     let programs = [["kubectl", "kustomize"], ["kustomize", "build"]];
     let Some(program) = programs.into_iter().find(|[program, _]| which::which(program).is_ok()) else {
-        return Err(Error::CouldNotTell(format!(
+        return Err(anyhow::anyhow!(
             "{} is a kustomization, and neither kubectl nor kustomize is on PATH to render it; install one",
             folder.display()
-        )));
+        )
+        .into());
     };
     let record = Command::of(program).arg(&folder).run().await?;
     let failure = format!("`{}` {}: {}", record.command, record.ending(), text::tail(&record.stderr, 5));
@@ -35,6 +36,6 @@ pub(super) async fn render(folder: &Path, reader: &str) -> Result<String> {
             "{failure}; if it needs flags or a newer Kustomize, run `kustomize build {} | {reader}` with them",
             quote(&folder.to_string_lossy())
         ))),
-        None => Err(Error::CouldNotTell(failure)),
+        None => Err(Error::CouldNotTell(failure.into())),
     }
 }

@@ -14,7 +14,7 @@ mod walk;
 use std::{borrow::Cow, io::Read};
 
 use anyhow::Result;
-use loadproof_model::{exit::BadInput, user_file};
+use loadproof_model::{Error::BadInput, user_file};
 use serde::Serialize;
 
 use self::refusal::Refusal;
@@ -25,7 +25,6 @@ const LARGEST_INPUT: usize = 64 << 20;
 
 /// What some manifests say of images.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Contents {
     /// The images that nodes will be asked for.
     pub uses: Vec<ImageUse>,
@@ -35,7 +34,6 @@ pub struct Contents {
 
 /// One place where an object names an image.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ImageUse {
     /// The image, as it was written.
     pub image: String,
@@ -49,7 +47,6 @@ pub struct ImageUse {
 
 /// A field that may name an image, but from which nobody can tell what a node will be asked for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Unchecked {
     /// What it holds. A name in parts is put together.
     pub text: String,
@@ -66,7 +63,6 @@ pub struct Unchecked {
 /// Why a field is not taken for an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Reason {
     /// It is a container's image, but holds something like `$(params.image)`, which a controller fills in.
     NotAName,

@@ -1,6 +1,6 @@
 //! Why text cannot be taken as manifests, and which program would make manifests of it.
 
-use super::document::{line_ends, offset_of};
+use super::value::{line_ends, offset_of};
 
 /// What only Helm's templates hold between braces. Argo, Kyverno and Prometheus write `{{ }}` too.
 const HELMS_OWN: [&str; 8] =

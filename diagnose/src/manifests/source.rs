@@ -17,7 +17,6 @@ use super::{
 
 /// What the user named.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Source<'a> {
     /// A file, the files directly in a folder, or `-` for standard input. A kustomization is rendered.
     Files(&'a Path),

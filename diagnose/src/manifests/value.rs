@@ -148,3 +148,13 @@ impl<'de> Visitor<'de> for Counting<'_> {
         })
     }
 }
+
+/// Where a string of the tree is in the text. `None` if it had to be copied, as one with an escape is.
+pub(super) fn offset_of(part: &str, text: &str) -> Option<usize> {
+    part.as_ptr().addr().checked_sub(text.as_ptr().addr()).filter(|offset| *offset < text.len())
+}
+
+/// How many line ends these bytes hold.
+pub(super) fn line_ends(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|byte| **byte == b'\n').count()
+}

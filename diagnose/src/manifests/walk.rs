@@ -1,12 +1,10 @@
 //! Walks through documents, and notes each image and each field that may name one.
 
 use super::{
-    Contents, ImageUse, Reason, Unchecked,
-    document::{line_ends, offset_of},
-    mistakes,
+    Contents, ImageUse, Reason, Unchecked, mistakes,
     refusal::{Refusal, Renderer, is_helm_action, shown},
     shape::{self, CONTAINER_LISTS, Named, Site},
-    value::{Field, Value},
+    value::{Field, Value, line_ends, offset_of},
 };
 
 const MOST_NAMES: usize = 250_000;

@@ -79,7 +79,8 @@ pub(crate) struct Survey {
 pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Request]) -> Survey {
     let mut survey = Survey::default();
     let hosts = if requests.iter().all(|request| request.archived.is_some()) { &[] } else { hosts };
-    let (answers, ()) = tokio::join!(join_all(hosts.iter().map(Runtime::images)), cluster.learn_stores());
+    let (answers, mut unknown_stores) =
+        tokio::join!(join_all(hosts.iter().map(Runtime::images)), cluster.learn_stores());
     for listing in answers {
         match listing {
             Ok(listing) => survey.listings.push(listing),
@@ -98,7 +99,7 @@ pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Req
     // They only explain a refusal, which a pod shows by itself.
     survey.pulls = nodes.iter().zip(pulls).filter_map(|(node, pulls)| Some((node.name.clone(), pulls.ok()?))).collect();
     for (node, store) in nodes.iter().zip(stores) {
-        match (store, platform.clone()) {
+        match (unknown_stores.remove(&node.name).map_or(store, Err), platform.clone()) {
             (Ok(store), Some(platform)) => {
                 let mut evidence =
                     Evidence { node: node.name.clone(), platform, store: Some(store), ..Evidence::default() };

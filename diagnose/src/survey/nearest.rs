@@ -3,15 +3,13 @@
 use std::fmt;
 
 use loadproof_model::{
-    cell::{ImageStore, RuntimeKind},
+    cell::ImageStore,
     judge::{lookup_name, near_names},
+    nearest::{self, Likeness},
     reference::{Reference, is_import_name},
 };
 
 use super::Survey;
-
-/// More letters than this are another name, and no slip.
-const LARGEST_SLIP: usize = 2;
 
 const THE_HOST: &str = "the host";
 
@@ -61,27 +59,17 @@ impl Survey {
     /// The most similar other tag of the repository or, with none, the tag in the most similar repository.
     pub(crate) fn nearest(&self, name: &str) -> Option<Near> {
         let wanted = name.parse::<Reference>().ok().filter(|wanted| wanted.digest.is_none())?;
-        let tags = || self.known.iter().filter(|(known, _)| known.digest.is_none());
-        let near = |(name, holder): &(Reference, String), kinship| Near {
-            name: name.lookup_name(),
-            holder: holder.clone(),
-            kinship,
-        };
-
-        let siblings = tags().filter(|(known, _)| is_sibling(known, &wanted) && tag(known) != tag(&wanted));
-        let likeness = |known: &Reference| strsim::jaro_winkler(tag(known), tag(&wanted));
-        // Of equals it takes the last, and the host's come first.
-        if let Some(sibling) = siblings.rev().max_by(|a, b| likeness(&a.0).total_cmp(&likeness(&b.0))) {
-            return Some(near(sibling, self.kinship(&sibling.0)));
-        }
-        let distance = |known: &Reference| strsim::damerau_levenshtein(short_path(known), short_path(&wanted));
-        let is_close = |known: &Reference| {
-            let (own, other) = (short_path(&wanted).len(), short_path(known).len());
-            // Two letters make another word of a short one.
-            own.abs_diff(other) <= LARGEST_SLIP && (1..=LARGEST_SLIP.min(own / 3)).contains(&distance(known))
-        };
-        let similar = tags().filter(|(known, _)| tag(known) == tag(&wanted) && is_close(known));
-        similar.min_by_key(|(known, _)| distance(known)).map(|known| near(known, Kinship::SimilarRepository))
+        let ranked = nearest::ranked(&wanted, self.known.iter().map(|(known, _)| known));
+        let (name, kinship) = ranked.into_iter().find_map(|(likeness, known)| {
+            match (likeness, known.tag_or_latest() == wanted.tag_or_latest()) {
+                (Likeness::Same, false) => Some((known, self.kinship(known))),
+                (Likeness::Slip(_), true) => Some((known, Kinship::SimilarRepository)),
+                _ => None,
+            }
+        })?;
+        // The host's names come first.
+        let (_, holder) = self.known.iter().find(|(known, _)| known == name)?;
+        Some(Near { name: name.lookup_name(), holder: holder.clone(), kinship })
     }
 
     /// A name under which a node holds what `name` should lead to. With nothing expected, any near name will do.
@@ -99,10 +87,9 @@ impl Survey {
 
     fn kinship(&self, sibling: &Reference) -> Kinship {
         let name = sibling.lookup_name();
-        // Only Docker's classic store gives no digest to an image that has never met a registry.
         let classic = self.host_image(&name).map(|image| &image.host);
-        let tells =
-            classic.is_some_and(|host| host.kind == RuntimeKind::Docker && host.image_store == ImageStore::Classic);
+        let tells = classic
+            .is_some_and(|host| host.facts().digests_come_from_registries && host.image_store == ImageStore::Classic);
         let has_a_digest = |(known, holder): &(Reference, String)| {
             holder == THE_HOST && known.digest.is_some() && known.repository() == sibling.repository()
         };
@@ -116,20 +103,6 @@ impl Survey {
             Kinship::SameRepository
         }
     }
-}
-
-/// podman puts `localhost/` before a name with no registry.
-fn is_sibling(known: &Reference, wanted: &Reference) -> bool {
-    (known.registry == wanted.registry && known.path == wanted.path)
-        || (known.registry == "localhost" && known.path == short_path(wanted))
-}
-
-fn short_path(name: &Reference) -> &str {
-    name.path.trim_start_matches("library/")
-}
-
-fn tag(name: &Reference) -> &str {
-    name.tag.as_deref().unwrap_or("latest")
 }
 
 #[cfg(test)]

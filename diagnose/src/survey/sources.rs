@@ -74,7 +74,7 @@ impl Survey {
     /// Looks for names on the nodes of the machine's other clusters. What they do not tell is no fault of this one.
     pub(crate) async fn look_elsewhere(&mut self, others: &[Arc<Cluster>], names: &[String]) {
         for other in others {
-            other.learn_stores().await;
+            let _unanswered = other.learn_stores().await;
             self.find_copies(other, Some(other), names).await;
         }
     }
@@ -129,7 +129,10 @@ impl Survey {
             let answers = join_all(nodes.iter().map(|node| store::of(node).copies(node, names))).await;
             for (Node { name: node, .. }, answer) in nodes.iter().zip(answers) {
                 unread.extend(
-                    answer.as_ref().err().map(|error| format!("cannot tell where {node} got its images: {error}")),
+                    answer
+                        .as_ref()
+                        .err()
+                        .map(|error| format!("could not check where {node} got its images: {error:#}")),
                 );
                 for copy in answer.unwrap_or_default() {
                     let (sources, runtime) = (self.sources.entry(copy.name.clone()).or_default(), of.runtime.kind);

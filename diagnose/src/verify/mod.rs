@@ -4,6 +4,7 @@ mod api_only;
 mod by_digest;
 mod choice;
 mod compare;
+mod ignored;
 mod listing;
 mod mend;
 mod probe;

@@ -7,9 +7,9 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use loadproof_cluster::archive::{Archive, Image};
-use loadproof_model::{exit::BadInput, judge::lookup_name, reference::Reference};
+use loadproof_model::{Error::BadInput, judge::lookup_name, reference::Reference};
 
-use super::{Question, choice::Ignored, unchecked::UncheckedField};
+use super::{Question, ignored::Ignored, unchecked::UncheckedField};
 use crate::{
     answer::Answer,
     inspect,

@@ -12,7 +12,6 @@ use crate::{
 
 /// A field of a manifest that was not checked.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct UncheckedField {
     /// The file, the rendered folder or standard input.
     pub file: String,

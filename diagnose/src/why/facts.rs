@@ -193,7 +193,7 @@ impl Facts {
             self.proxies.insert(node.name.clone(), Proxy::of(node).await);
         }
         if let Err(error) = self.look_for_collection(node, client, &absent).await {
-            report.warnings.push(format!("cannot tell whether {} collected the image: {error:#}", node.name));
+            report.warnings.push(format!("could not check whether {} collected the image: {error:#}", node.name));
         }
         Ok(())
     }

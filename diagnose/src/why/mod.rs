@@ -2,6 +2,7 @@
 
 mod absent;
 mod api_only;
+mod denied;
 mod diagnosis;
 mod facts;
 mod node_object;

@@ -10,7 +10,6 @@ use crate::fix::Fix;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 #[allow(missing_docs, reason = "docs/your-cluster.md describes each")]
 pub enum Cause {
     NeverLoaded,

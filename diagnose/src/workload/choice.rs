@@ -8,7 +8,7 @@ use kube::{
     core::Selector,
 };
 use loadproof_cluster::api::in_words;
-use loadproof_model::{exit::BadInput, text};
+use loadproof_model::{Error::BadInput, text};
 
 use super::target::{Kind, Pods, Target};
 

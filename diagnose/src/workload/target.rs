@@ -8,7 +8,7 @@ use k8s_openapi::api::{
     core::v1::Pod,
 };
 use kube::api::ApiResource;
-use loadproof_model::{exit::BadInput, text};
+use loadproof_model::{Error::BadInput, text};
 use strum::{Display, EnumString, VariantNames};
 
 /// Which pods to look at, and where.
@@ -22,7 +22,6 @@ pub struct Question {
 
 /// A choice of pods.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub enum Pods {
     /// Those that have neither finished well nor become ready.
     #[default]
@@ -35,7 +34,6 @@ pub enum Pods {
 
 /// A choice of namespaces.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub enum Scope {
     /// The context's.
     #[default]
@@ -76,7 +74,7 @@ pub struct Target {
 
 impl Target {
     /// Reads `NAME…`, `KIND/NAME…` or `KIND NAME…`.
-    pub fn all_in(words: &[String]) -> Result<Vec<Self>, BadInput> {
+    pub fn all_in(words: &[String]) -> loadproof_model::Result<Vec<Self>> {
         let is_a_kind = |word: &str| word.split('.').next().is_some_and(|kind| kind.parse::<Kind>().is_ok());
         let typed = match words {
             [kind, names @ ..] if !names.is_empty() && !kind.contains('/') && is_a_kind(kind) => {

@@ -1,7 +1,7 @@
 //! The ways in which a check calls the loader.
 
 use loadproof_cluster::{
-    loader::{Input, Way},
+    loader::{Input, LoadMode},
     provider::Capability,
 };
 
@@ -19,7 +19,7 @@ pub enum Loaders {
 
 impl Loaders {
     /// Each way that a provider with these capabilities has, with its suffix.
-    pub(crate) fn ways(self, capabilities: &[Capability]) -> Vec<(String, Way)> {
+    pub(crate) fn ways(self, capabilities: &[Capability]) -> Vec<(String, LoadMode)> {
         let (inputs, each_mode) = match self {
             Self::Usual(input) => (vec![("", input)], false),
             Self::EachMode(input) => (vec![("", input)], true),
@@ -28,7 +28,7 @@ impl Loaders {
         let modes = [("", false), ("-direct", true)];
         let modes = &modes[..if each_mode && capabilities.contains(&Capability::DirectImport) { 2 } else { 1 }];
         let ways = inputs.into_iter().flat_map(|(of_input, input)| {
-            modes.iter().map(move |&(of_mode, direct)| (format!("{of_input}{of_mode}"), Way { input, direct }))
+            modes.iter().map(move |&(of_mode, direct)| (format!("{of_input}{of_mode}"), LoadMode { input, direct }))
         });
         ways.collect()
     }

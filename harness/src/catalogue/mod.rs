@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{FutureExt, future::LocalBoxFuture};
 use loadproof_cluster::{
-    loader::{Input, Way},
+    loader::{Input, LoadMode},
     provider::{self, Capability},
 };
 use loadproof_model::{
@@ -17,7 +17,7 @@ use loadproof_model::{
 use strum::VariantArray;
 
 use crate::{
-    kept::Spec,
+    booted::Spec,
     saboteur::Saboteur,
     trial::{Outcome, Trial},
 };
@@ -102,7 +102,7 @@ pub struct Case {
     /// Whether its scenario is one of the seeds.
     pub is_seed: bool,
     /// How it calls the loader.
-    pub loader: Way,
+    pub loader: LoadMode,
     /// The declaration.
     pub check: Check,
 }
@@ -134,7 +134,7 @@ impl Scenario {
     }
 
     fn multiply(&self, check: &Check, capabilities: &[Capability]) -> Vec<Case> {
-        let case = |(suffix, loader): (String, Way)| Case {
+        let case = |(suffix, loader): (String, LoadMode)| Case {
             scenario: self.name,
             name: format!("{}{suffix}", check.name),
             is_seed: self.is_seed,

@@ -1,21 +1,22 @@
 //! One attempt at a check: its turn on the clusters, its function, the last looks, and the files that it leaves.
 
-use std::{fs, path::Path, sync::Arc, time::Duration};
+use std::{fmt::Display, fs, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
 use loadproof_cluster::patience;
 use loadproof_model::{
     finding::FindingId,
+    report::SkipKind,
     text,
     verdict::{self, Attempt, CheckRecord, Control, Ending},
 };
 
 use super::{Cell, Mode, pool::Reservation};
 use crate::{
+    booted::BootedCluster,
     catalogue::Case,
-    kept::KeptCluster,
     report::{CheckReport, Span, Verdict},
-    trial::{Brief, Outcome, Stop, Trial, Variant},
+    trial::{CheckFacts, Outcome, Stop, Trial, Variant},
 };
 
 /// Every wait in a check has a deadline of its own. This one is for a wait that somebody forgot.
@@ -66,6 +67,7 @@ impl Cell {
         }
 
         let mut attempt = trial.attempt(ending(&outcome), &work);
+        attempt.skip_kind = skip_kind(&outcome);
         match alone(&outcome) {
             report if mode == Mode::Honest && is_worth_keeping(&report, &trial) => {
                 self.hand_over(&trial, &report, &mut attempt).await;
@@ -82,7 +84,7 @@ impl Cell {
         reservations: &mut [Reservation],
     ) -> Result<(Trial, Outcome, Span)> {
         // The last cluster first: a check must not block the shared cluster while it waits for a turn to boot another.
-        let mut clusters: Vec<Arc<KeptCluster>> = Vec::new();
+        let mut clusters: Vec<Arc<BootedCluster>> = Vec::new();
         for reservation in reservations.iter_mut().rev() {
             clusters.insert(0, self.pool.enter(reservation).await?);
         }
@@ -98,7 +100,7 @@ impl Cell {
             }
         };
         let start_s = self.shared.now_s();
-        let brief = Brief {
+        let facts = CheckFacts {
             id: case.id(),
             claim: case.check.claim,
             way: case.loader,
@@ -108,12 +110,12 @@ impl Cell {
             has_special_cluster: case.check.second_cluster.is_some() || case.check.cluster.prepare.is_some(),
             expects_a_hang: self.expectations.expects_a_hang(&self.shared.report(), case),
         };
-        let trial = Trial::new(Arc::clone(&self.shared), brief, variant, clusters.clone())?;
+        let trial = Trial::new(Arc::clone(&self.shared), facts, variant, clusters.clone())?;
         let body = patience::timeout(CHECK_LIMIT, (case.check.body)(trial.clone())).await;
         let mut outcome = body.unwrap_or_else(|_| {
             Err(anyhow!("the check did not end within {} s", patience::stretch(CHECK_LIMIT).as_secs()).into())
         });
-        outcome = worse(outcome, trial.release_names().await.map_err(Stop::Error));
+        outcome = worse(outcome, trial.release_names().await.map_err(Stop::from));
         if case.check.is_alone {
             outcome = worse(outcome, trial.nodes().start().await);
             if let (Err(Stop::Error(_)), Some(cluster)) = (&outcome, clusters.last()) {
@@ -147,14 +149,22 @@ impl Cell {
     }
 }
 
-pub(super) fn could_not_tell(error: &anyhow::Error) -> Ending {
+pub(super) fn could_not_tell(error: &impl Display) -> Ending {
     Ending::Error(text::without_secrets(&format!("{error:#}")))
+}
+
+fn skip_kind(outcome: &Outcome) -> Option<SkipKind> {
+    match outcome {
+        Err(Stop::Skip(_)) => Some(SkipKind::Other),
+        Err(Stop::SkipAs(kind, _)) => Some(*kind),
+        _ => None,
+    }
 }
 
 fn ending(outcome: &Outcome) -> Ending {
     match outcome {
         Ok(()) | Err(Stop::Found) => Ending::Whole,
-        Err(Stop::Skip(reason)) => Ending::Skipped(reason.clone()),
+        Err(Stop::Skip(reason) | Stop::SkipAs(_, reason)) => Ending::Skipped(reason.clone()),
         Err(Stop::Error(error)) => could_not_tell(error),
     }
 }

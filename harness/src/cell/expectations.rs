@@ -23,7 +23,6 @@ pub struct Expectations {
 
 /// A check that has ended.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Ran {
     /// Its verdict and all that goes with it.
     pub report: CheckReport,

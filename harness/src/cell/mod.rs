@@ -28,9 +28,9 @@ use tokio::sync::{OnceCell, Semaphore};
 pub use self::expectations::{Expectations, Ran};
 use self::pool::{Access, Pool, Reservation};
 use crate::{
+    booted::{BootedCluster, Spec},
     catalogue::{Case, Scenario},
     job::CellState,
-    kept::{KeptCluster, Spec},
 };
 pub use crate::{
     job::{JOB_VARIABLE, Job, Settings},
@@ -149,7 +149,9 @@ impl Cell {
             nodes: None,
         };
         if let Some(Err(why)) = self.shared.loader.as_ref().map(|loader| loader.command(&request)) {
-            record.attempts.push(Attempt::new(Ending::Skipped(why.0)));
+            record
+                .attempts
+                .push(Attempt { skip_kind: Some(request.skip_kind(&why)), ..Attempt::new(Ending::Skipped(why.0)) });
         }
         let mut reservations: Vec<Reservation> = Vec::new();
         while verdict::wants_another_attempt(&record, &self.expectations.in_cell(&self.report())) {
@@ -181,7 +183,7 @@ impl Cell {
 }
 
 /// Boots the cluster that a cell's checks would share. It stays until this process ends.
-pub(crate) async fn boot_one(job: Job) -> Result<Arc<KeptCluster>> {
+pub(crate) async fn boot_one(job: Job) -> Result<Arc<BootedCluster>> {
     let pool = Pool::new(Arc::new(CellState::new(job, None, Box::new(drop))?));
     pool.enter(&mut pool.reserve(Spec::SHARED, Access::WithOthers, Mode::Honest)).await
 }

@@ -23,9 +23,9 @@ use super::{
     room::{self, MOST_OWN_CLUSTERS},
 };
 use crate::{
+    booted::{self, Boot, BootedCluster, Spec},
     job::CellState,
     keeper::{Keeper, KeeperSettings, sweep},
-    kept::{self, Boot, KeptCluster, Spec},
     report::CellReport,
 };
 
@@ -70,7 +70,7 @@ struct Slot {
 #[derive(Default)]
 struct SlotState {
     /// A failed boot is remembered, so that each check does not try again.
-    cluster: Option<Result<Arc<KeptCluster>, String>>,
+    cluster: Option<Result<Arc<BootedCluster>, String>>,
     keeper: Option<Arc<Keeper>>,
     room: Option<OwnedSemaphorePermit>,
 }
@@ -121,7 +121,7 @@ impl Pool {
         Reservation { slot, on_its_way, with_others: None, alone: None }
     }
 
-    pub(super) async fn enter(&self, reservation: &mut Reservation) -> Result<Arc<KeptCluster>> {
+    pub(super) async fn enter(&self, reservation: &mut Reservation) -> Result<Arc<BootedCluster>> {
         let gate = Arc::clone(&reservation.slot.gate);
         if reservation.on_its_way.is_some() {
             reservation.with_others = Some(gate.read_owned().await);
@@ -193,7 +193,7 @@ impl Pool {
         }
     }
 
-    async fn boot(&self, slot: &Slot, host: &Host, state: &mut SlotState) -> Result<Arc<KeptCluster>> {
+    async fn boot(&self, slot: &Slot, host: &Host, state: &mut SlotState) -> Result<Arc<BootedCluster>> {
         let _turn = self.booting.lock().await;
         let _pause = self.shared.pausing_checks().await?;
         let CellState { plan, settings, cache, .. } = &*self.shared;
@@ -223,7 +223,7 @@ impl Pool {
             provokes: slot.provokes,
             awaits_ready: true,
         };
-        let cluster = kept::boot(keeper, boot, slot.spec.prepare, settings.jobs).await?;
+        let cluster = booted::boot(keeper, boot, slot.spec.prepare, settings.jobs).await?;
 
         cluster.helper_with_socket.iter().for_each(|helper| self.note(helper.note.to_owned()));
         if let Some(version) = cluster.system.container_runtime_version.strip_prefix("cri-o://") {

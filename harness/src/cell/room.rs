@@ -2,7 +2,7 @@
 
 use loadproof_cluster::runtime::room::Room;
 
-use crate::kept::Spec;
+use crate::booted::Spec;
 
 /// More would only wait for the processors.
 pub(super) const MOST_OWN_CLUSTERS: usize = 2;

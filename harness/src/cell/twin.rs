@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use loadproof_cluster::runtime::room::Room;
 
-use crate::{catalogue::Case, kept::Spec};
+use crate::{booted::Spec, catalogue::Case};
 
 /// With fewer, the second boot takes longer than it saves.
 const FEWEST_CHECKS: usize = 30;

@@ -37,7 +37,6 @@ pub struct Job {
 
 /// How to run checks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Settings {
     /// The run's folder, as an absolute path.
     pub out: PathBuf,

@@ -13,7 +13,6 @@ use crate::keeper::{
 
 /// What became of one cluster's things.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Cleaned {
     /// These were removed.
     Removed(Vec<Leftover>),

@@ -14,7 +14,7 @@ use loadproof_cluster::{
     provider,
     runtime::host::Host,
 };
-use loadproof_model::{cell::RuntimeKind, text::short_id};
+use loadproof_model::text::short_id;
 use rustix::process::{getgid, getuid};
 use testcontainers::{
     GenericImage, ImageExt,
@@ -82,9 +82,9 @@ pub(super) async fn start(settings: &KeeperSettings<'_>, cluster: &str, home: &H
             request = request.with_env_var(name, value);
         }
     }
-    if runtime.kind == RuntimeKind::Podman {
+    if let Some(variable) = runtime.facts().service_variable {
         // This makes podman a remote client: no engine ever runs in a container.
-        request = request.with_env_var("CONTAINER_HOST", format!("unix://{}", runtime.socket.display()));
+        request = request.with_env_var(variable, format!("unix://{}", runtime.socket.display()));
     }
     // Dropping the handle would remove the keeper by force and orphan its cluster. It removes itself when it is done.
     std::mem::forget(request.start().await?);

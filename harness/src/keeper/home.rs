@@ -1,9 +1,6 @@
 //! A keeper's folder, through whose files and locks the harness and the keeper talk.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, io::ErrorKind, path::PathBuf};
 
 use anyhow::{Context, Result};
 use loadproof_cluster::{archive::digest, cache, command::Command};
@@ -58,8 +55,13 @@ impl Home {
         written.with_context(|| format!("cannot write {}", part.display()))
     }
 
-    pub(crate) fn receive<T: DeserializeOwned>(&self, file: &str) -> Option<T> {
-        read(&self.path(file))
+    /// `None` until the message has been sent.
+    pub(crate) fn receive<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>> {
+        let message = match fs::read(self.path(file)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            bytes => bytes.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)),
+        };
+        message.map(Some).with_context(|| format!("cannot read {}", self.path(file).display()))
     }
 
     /// Has the keeper remove an image name that does not carry the cluster's. Removing the returned file cancels that.
@@ -68,15 +70,24 @@ impl Home {
         self.send(&file, &name).map(|()| self.path(&file))
     }
 
+    /// A note that cannot be read must not keep the rest of a cluster from being removed.
     pub(crate) fn literal_images(&self) -> Vec<String> {
         let files = fs::read_dir(&self.0).into_iter().flatten().flatten();
         files
             .filter(|file| file.file_name().to_string_lossy().starts_with(LITERAL))
-            .filter_map(|file| read(&file.path()))
+            .filter_map(|file| self.receive(file.file_name().to_str()?).ok()?)
             .collect()
     }
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_corrupt_message_is_not_taken_for_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = super::Home(folder.path().to_owned());
+        assert_eq!(home.receive::<bool>("answer").unwrap(), None);
+        std::fs::write(home.path("answer"), "tru").unwrap();
+        assert!(home.receive::<bool>("answer").is_err());
+    }
 }

@@ -72,7 +72,7 @@ impl Keeper {
         fs::create_dir_all(homes(settings.cache))?;
         // The kubeconfig will be here.
         DirBuilder::new().mode(0o700).create(&home.0).with_context(|| format!("cannot create {}", home.0.display()))?;
-        let lease = Mutex::new(Some(cache::lock(&home.path(LEASE)).await?));
+        let lease = Mutex::new(Some(cache::lock(&home.path(LEASE), "let go of this cluster").await?));
         let (runtime, provider) = (&settings.plan.runtime, &settings.plan.provider);
         let probes =
             vec![Command::new(&provider.program).arg("version"), Command::new(&runtime.program).arg("version")];
@@ -165,7 +165,8 @@ impl Keeper {
         let answer = wait::until(what, limit, || async {
             let is_running = is_running().await;
             let silence = (!is_running).then(|| Err(format!("the keeper ended while we waited for {what}")));
-            self.home.receive::<Result<(), String>>(file).or(silence).context("no answer yet")
+            let answer = self.home.receive(file).unwrap_or_else(|error| Some(Err::<(), String>(format!("{error:#}"))));
+            answer.or(silence).context("no answer yet")
         });
         answer.await?.map_err(|words| anyhow!(words))
     }

@@ -15,8 +15,8 @@ const LAST_LOADER: Duration = Duration::from_secs(5);
 /// The whole life of a keeper whose folder is `home`.
 pub async fn keep(home: &Path) -> Result<()> {
     let home = Home(home.to_owned());
-    let _alive = cache::lock(&home.path(ALIVE)).await?;
-    let orders: Orders = home.receive(ORDERS).context("the keeper has no orders")?;
+    let _alive = cache::lock(&home.path(ALIVE), "remove this cluster").await?;
+    let orders: Orders = home.receive(ORDERS)?.context("the keeper has no orders")?;
     let api = match probe(&orders).await {
         Ok(api) => api,
         Err(error) => return home.send(READY, &Err::<(), String>(format!("{error:#}"))),
@@ -56,13 +56,13 @@ async fn probe(orders: &Orders) -> Result<Docker> {
 
 /// Never ends by itself.
 async fn create_when_told(home: &Home) {
-    let commands: Vec<Command> = loop {
-        match home.receive(CREATE) {
-            Some(commands) => break commands,
-            None => tokio::time::sleep(POLL).await,
-        }
-    };
     let creating = async {
+        let commands: Vec<Command> = loop {
+            match home.receive(CREATE).map_err(|error| format!("{error:#}"))? {
+                Some(commands) => break commands,
+                None => tokio::time::sleep(POLL).await,
+            }
+        };
         for command in commands {
             command.output().await.map_err(|error| format!("{error:#}"))?;
         }

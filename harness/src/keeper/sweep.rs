@@ -37,7 +37,6 @@ pub struct Leftover {
 /// The kinds of things that a run makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum Kind {
     /// A node, a sidecar or k3d's helper.
     Container,

@@ -7,14 +7,13 @@ use loadproof_cluster::{
     command::quote,
     provider::{self, Topic},
 };
-use loadproof_model::{exit::BadInput, text};
+use loadproof_model::{Error::BadInput, text};
 
 use super::{CellReport, CheckReport, REPORT_FILE, Verdict, describe, markdown};
 use crate::stored;
 
 /// An issue that has not been filed.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Issue {
     /// Its title, as plain text.
     pub title: String,

@@ -87,7 +87,7 @@ pub(super) fn check_brief(check: &CheckReport) -> String {
         (Verdict::Pass | Verdict::Fail, _) if !ids.is_empty() => &ids,
         (Verdict::Pass | Verdict::Fail, _) => &check.summary,
         (Verdict::Skip, _) => reason,
-        (Verdict::Error, _) => "could not tell",
+        (Verdict::Error, _) => "could not check",
     };
     match (check.provoked, brief) {
         (true, "") => "provoked".to_owned(),
@@ -170,9 +170,9 @@ pub(super) fn conclusion(report: &Report) -> (Standing, &'static str) {
     } else if any(Standing::Fail) {
         (Standing::Fail, "A provoked fault was not diagnosed.")
     } else if !report.complete {
-        (Standing::Error, "Could not tell: the run did not come to its end.")
+        (Standing::Error, "Could not check: the run did not come to its end.")
     } else if any(Standing::Error) || !report.errors.is_empty() {
-        (Standing::Error, "Could not tell.")
+        (Standing::Error, "Could not check.")
     } else if !report.checks().any(CheckReport::tested_the_tools) {
         (Standing::Skip, "No check of your tools ran.")
     } else if any(Standing::Known) {

@@ -88,8 +88,8 @@ mod tests {
     #[case::left_out(|report: &mut Report| report.cells[0].left_out = 3, "Conformant in all that ran.")]
     #[case::chosen(|report: &mut Report| report.cells[0].scenario_sizes = [("a".into(), 2)].into(), "Conformant in all that ran.")]
     #[case::provoked(|report: &mut Report| report.cells[0].checks[0].provoked = true, "No check of your tools ran.")]
-    #[case::cut_short(|report: &mut Report| report.complete = false, "Could not tell: the run did not come to its end.")]
-    #[case::set_up_failed(|report: &mut Report| report.errors.push("no runtime".into()), "Could not tell.")]
+    #[case::cut_short(|report: &mut Report| report.complete = false, "Could not check: the run did not come to its end.")]
+    #[case::set_up_failed(|report: &mut Report| report.errors.push("no runtime".into()), "Could not check.")]
     fn only_a_whole_run_of_passes_is_conformant(#[case] change: fn(&mut Report), #[case] conclusion: &str) {
         let mut report = samples::minimal();
         report.cells[0].checks = vec![CheckReport::new("a", "b", Verdict::Pass)];

@@ -8,7 +8,8 @@ use std::{
 use anyhow::{Result, bail};
 use loadproof_cluster::archive::digest;
 use loadproof_model::{
-    exit::{BadInput, Exit},
+    Error::BadInput,
+    exit::Exit,
     gate::{self, Candidate, Policy, Source, Terms},
     report::{REPORT_FILE, Report},
     runs::{FlawKind, Runs},
@@ -20,7 +21,7 @@ use crate::{
     stored::{self, Found, whole},
 };
 
-/// Merges the reports of a matrix and its shards, and exits 0 if the policy is met, else 1.
+/// Merge the reports of a matrix and its shards, and exit 0 if the policy is met, else 1.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Folders with reports at any depth, or report.json files

@@ -16,7 +16,7 @@ use loadproof_cluster::{
     witness::store,
 };
 use loadproof_model::{
-    exit::BadInput,
+    Error::BadInput,
     finding::Finding,
     judge::{self, Content, Wanted},
     reference::Reference,
@@ -181,7 +181,9 @@ mod tests {
         fixture::Archive::docker(&[app.named("good:v1")]).write(file.path()).unwrap();
         own.validate().unwrap();
         fixture::Archive::docker(&[app.named("good:v1"), app.named("Bad:v1")]).write(file.path()).unwrap();
-        assert!(own.validate().is_err_and(|error| error.is::<BadInput>() && error.to_string().contains("Bad:v1")));
+        assert!(own.validate().is_err_and(
+            |error| matches!(error.downcast_ref(), Some(BadInput(_))) && error.to_string().contains("Bad:v1")
+        ));
     }
 
     #[test]

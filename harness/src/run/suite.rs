@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use loadproof_cluster::loader::Loader;
 use loadproof_model::{
+    Error::BadInput,
     Result,
     cell::{ProviderKind, RuntimeKind},
-    exit::BadInput,
     gate::Listed,
     known_faults::KnownFaults,
     report::Profile,

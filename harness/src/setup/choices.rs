@@ -1,16 +1,20 @@
 //! The flags that choose a run's cells, and the rules between them.
 
 use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
-use loadproof_lab::{Containerd, Setup};
+use clap::{
+    Args, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use loadproof_cluster::{cache::Cache, runtime};
+use loadproof_lab::{ContainerdRelease, Kubernetes, Lab, RuntimeVersion, Setup};
 use loadproof_model::{
+    Error::BadInput,
     cell::{ImageStore, ProviderKind, RuntimeKind},
-    exit::BadInput,
     reference::Reference,
 };
 use strum::VariantArray;
 
-use crate::setup::words::word;
+use super::{programs::Programs, words::word};
 
 /// Which cells to run, and where their parts come from.
 #[derive(Args, Clone, Debug, Default)]
@@ -18,15 +22,12 @@ pub struct Choices {
     /// A runtime to use; may be repeated [default: each one found, else the lab's]
     #[arg(long = "runtime", value_name = "RUNTIME", value_parser = word::<RuntimeKind>(), value_delimiter = ',')]
     pub runtimes: Vec<RuntimeKind>,
-    /// A provider to use; may be repeated [default: the one that --kind or --k3d names, else both]
+    /// A provider to use; may be repeated [default: each one whose own flag names a program, else all]
     #[arg(long = "provider", value_name = "PROVIDER", value_parser = word::<ProviderKind>(), value_delimiter = ',')]
     pub providers: Vec<ProviderKind>,
-    /// The kind to test [default: the one on PATH, else a pinned version]
-    #[arg(long, value_name = "PATH|VERSION")]
-    pub kind: Option<String>,
-    /// The k3d to test [default: the one on PATH, else a pinned version]
-    #[arg(long, value_name = "PATH|VERSION")]
-    pub k3d: Option<String>,
+    /// The programs to test.
+    #[command(flatten)]
+    pub programs: Programs,
     /// The node image to test, for one provider [default: the provider's own]
     #[arg(long, value_name = "REF")]
     pub node_image: Option<String>,
@@ -40,8 +41,14 @@ pub struct Choices {
     #[arg(long, value_name = "STORE", value_parser = word::<ImageStore>())]
     pub image_store: Option<ImageStore>,
     /// Use lab nodes with this containerd [default: the one in the provider's own node image]
+    #[arg(long, value_name = "VERSION", value_parser = containerd_release())]
+    pub containerd: Option<ContainerdRelease>,
+    /// Use lab nodes with this Kubernetes: a version from 1.22 to 1.34, `oldest` or `newest` [default: 1.33]
     #[arg(long, value_name = "VERSION")]
-    pub containerd: Option<ContainerdVersion>,
+    pub kubernetes: Option<Kubernetes>,
+    /// Use the lab's runtime: Debian's stable one, or the newest that Debian has [default: stable]
+    #[arg(long, value_name = "WHICH", value_parser = word::<RuntimeVersion>())]
+    pub runtime_version: Option<RuntimeVersion>,
     /// Install, download, pull and build nothing; fail if a part is missing
     #[arg(long)]
     pub no_setup: bool,
@@ -65,24 +72,19 @@ pub enum RuntimeFrom {
     Lab,
 }
 
-/// The values of `--containerd`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum ContainerdVersion {
-    /// As in older node images
-    #[value(name = "1.7")]
-    V1,
-    /// As in current node images
-    #[value(name = "2")]
-    V2,
+/// Parses `--containerd`.
+pub fn containerd_release() -> impl TypedValueParser<Value = ContainerdRelease> {
+    let release = |word: String| if word == "2" { ContainerdRelease::NEWEST } else { ContainerdRelease::DEBIANS };
+    PossibleValuesParser::new(["1.7", "2"]).map(release)
 }
 
 impl Choices {
     /// Refuses flags that contradict each other, so that none is silently ignored.
-    pub(crate) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         let bad = |message: &str| BadInput(message.to_owned());
         let providers = self.chosen_providers();
         for &kind in ProviderKind::VARIANTS {
-            let is_idle = self.program_flag(kind).is_some() && !providers.contains(&kind);
+            let is_idle = self.programs.of(kind).is_some() && !providers.contains(&kind);
             ensure!(!is_idle, bad(&format!("--{kind} has no effect: add `--provider {kind}`")));
         }
         if let Some(image) = &self.node_image {
@@ -98,9 +100,20 @@ impl Choices {
         if self.containerd.is_some() {
             ensure!(self.allows_lab_nodes(), bad("--containerd is for lab nodes: any other node image brings its own"));
         }
+        if let Some(kubernetes) = self.kubernetes {
+            ensure!(
+                self.allows_lab_nodes(),
+                bad("--kubernetes is for lab nodes: for others, name the --node-image that has it")
+            );
+            let fits = self.containerd.is_none_or(|containerd| kubernetes.runs_on(containerd));
+            ensure!(fits, bad(&format!("Kubernetes {kubernetes} cannot run on containerd 2: drop --containerd")));
+        }
+        let is_idle = self.runtime_version.is_some() && self.runtime_from == Some(RuntimeFrom::User);
+        ensure!(!is_idle, bad("--runtime-version is for the lab's runtime: drop `--runtime-from user`"));
         if self.image_store == Some(ImageStore::Containerd) {
-            let has_docker = self.runtimes.is_empty() || self.runtimes.contains(&RuntimeKind::Docker);
-            ensure!(has_docker, bad("only Docker has a containerd image store: add `--runtime docker`"));
+            let has_it =
+                self.runtimes.is_empty() || self.runtimes.iter().any(|kind| runtime::of(*kind).has_a_containerd_store);
+            ensure!(has_it, bad("only Docker has a containerd image store: add `--runtime docker`"));
         }
         Ok(())
     }
@@ -117,9 +130,9 @@ impl Choices {
     /// Each provider to run, once.
     pub(crate) fn chosen_providers(&self) -> Vec<ProviderKind> {
         let all = ProviderKind::VARIANTS.iter().copied();
-        match (self.providers.is_empty(), self.kind.is_some() || self.k3d.is_some()) {
+        match (self.providers.is_empty(), all.clone().any(|kind| self.programs.of(kind).is_some())) {
             (false, _) => all.filter(|kind| self.providers.contains(kind)).collect(),
-            (true, true) => all.filter(|&kind| self.program_flag(kind).is_some()).collect(),
+            (true, true) => all.filter(|&kind| self.programs.of(kind).is_some()).collect(),
             (true, false) => all.collect(),
         }
     }
@@ -134,21 +147,21 @@ impl Choices {
         self
     }
 
-    /// The value of `--kind` or `--k3d`.
-    pub(crate) fn program_flag(&self, kind: ProviderKind) -> Option<&str> {
-        match kind {
-            ProviderKind::Kind => self.kind.as_deref(),
-            ProviderKind::K3d => self.k3d.as_deref(),
-        }
+    /// Whose runtime is asked for, by either flag.
+    pub(super) fn whose_runtime(&self) -> Option<RuntimeFrom> {
+        self.runtime_version.map(|_| RuntimeFrom::Lab).or(self.runtime_from)
     }
 
-    /// What `--containerd` names, else the newer of its two values that this version of the provider can load onto.
-    pub fn containerd_for(&self, kind: ProviderKind, version: &str) -> Containerd {
-        match self.containerd {
-            Some(ContainerdVersion::V1) => Containerd::V1,
-            Some(ContainerdVersion::V2) => Containerd::V2,
-            None => Containerd::for_provider(kind, version),
-        }
+    /// The lab in this cache, at the chosen versions.
+    pub fn lab(&self, cache: Cache) -> Lab {
+        let lab = Lab::new(cache, self.setup()).with_kubernetes(self.kubernetes.unwrap_or_default());
+        lab.with_runtime_version(self.runtime_version.unwrap_or_default())
+    }
+
+    /// The containerd of lab nodes for this version of the provider.
+    pub fn containerd_for(&self, kind: ProviderKind, version: &str) -> ContainerdRelease {
+        self.containerd
+            .unwrap_or_else(|| ContainerdRelease::of_node(kind, version, self.kubernetes.unwrap_or_default()))
     }
 }
 
@@ -188,10 +201,28 @@ mod tests {
     #[case("--provider k3d --kind 0.19.0", "no effect")]
     #[case("--nodes upstream --containerd 1.7", "lab nodes")]
     #[case("--runtime podman --image-store containerd", "only Docker")]
+    #[case("--kubernetes oldest --nodes upstream", "is for lab nodes")]
+    #[case("--kubernetes oldest --provider kind --node-image mine:v1", "is for lab nodes")]
+    #[case("--kubernetes oldest --containerd 2", "1.22.4 cannot run on containerd 2")]
+    #[case("--runtime-version newest --runtime-from user", "is for the lab's runtime")]
     fn contradictions_are_bad_input(#[case] flags: &str, #[case] words: &str) {
         let error = Choices::parse(flags).unwrap().check().unwrap_err();
         assert_eq!(Exit::of_error(&error), Exit::BadInput);
         assert!(error.to_string().contains(words), "{error}");
+    }
+
+    #[test]
+    fn a_runtimes_version_means_the_labs_runtime() {
+        let whose = |flags| Choices::parse(flags).unwrap().whose_runtime();
+        assert_eq!([whose("--runtime-version newest"), whose("")], [Some(RuntimeFrom::Lab), None]);
+    }
+
+    #[rstest]
+    #[case("", "2.1.1")]
+    #[case("--containerd 1.7", "1.7")]
+    #[case("--containerd 2", "2.3.4")]
+    fn the_flag_comes_before_the_releases_own_containerd(#[case] flags: &str, #[case] containerd: &str) {
+        assert_eq!(Choices::parse(flags).unwrap().containerd_for(Kind, "0.29.0").to_string(), containerd);
     }
 
     #[test]

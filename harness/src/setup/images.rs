@@ -11,7 +11,7 @@ use loadproof_cluster::{
 };
 use loadproof_lab::Setup;
 use loadproof_model::{
-    cell::{ImageStore, ProviderKind, RuntimeKind},
+    cell::{ImageStore, ProviderKind},
     reference::Reference,
 };
 
@@ -25,15 +25,9 @@ pub(super) async fn holds(client: Command, image: &str) -> bool {
 
 /// The full name under which the runtime has this image, if it has it.
 pub(crate) async fn find(runtime: &Runtime, image: &str) -> Option<String> {
-    let qualified = image.parse::<Reference>().ok()?.to_string();
-    // podman keeps an image that was built under a short name in `localhost/`, where neither provider looks.
-    let built = (runtime.kind == RuntimeKind::Podman && qualified != image).then(|| format!("localhost/{image}"));
-    for name in built.into_iter().chain([qualified]) {
-        if holds(runtime.cli(), &name).await {
-            return Some(name);
-        }
-    }
-    None
+    let (typed, found) = (image.parse::<Reference>().ok()?, runtime.look_up(image).await.ok()??.image.name);
+    // What was typed may have a tag beside its digest.
+    Some(if typed.lookup_name() == found.lookup_name() { typed } else { found }.to_string())
 }
 
 /// The image's full name. It is pulled unless the runtime has it.
@@ -44,7 +38,7 @@ pub(super) async fn ensure(runtime: &Runtime, image: &str, setup: Setup) -> Resu
     }
     // podman's client pulls by itself, from outside the lab's namespace. Docker's leaves it to the engine inside.
     ensure!(
-        runtime.kind == RuntimeKind::Podman || runtime.lab_reason.is_none(),
+        runtime.facts().client_pulls || runtime.lab_reason.is_none(),
         "the lab's docker has no route to a registry, so it cannot pull {image}: use a Docker of your own or \
          `--runtime podman`, or bring an archive with `loadproof lab exec docker -- docker load -i FILE`"
     );

@@ -7,13 +7,13 @@ pub(crate) mod images;
 mod live_tests;
 mod outline;
 mod parts;
+mod programs;
 mod providers;
 mod release;
 mod runtimes;
 mod shared_parts;
 #[cfg(test)]
 mod test_server;
-mod versions;
 mod web;
 pub mod words;
 
@@ -28,12 +28,12 @@ use loadproof_model::{
 use strum::VariantArray;
 
 pub use self::{
-    choices::{Choices, ContainerdVersion, NodesFrom, RuntimeFrom},
+    choices::{Choices, NodesFrom, RuntimeFrom, containerd_release},
     runtimes::Guards,
-    versions::LabVersions,
 };
 pub(crate) use self::{
     outline::{NodeSource, Outline},
+    programs::Programs,
     providers::ProviderSource,
     runtimes::RuntimeSource,
 };
@@ -68,15 +68,10 @@ pub struct Prepared {
 
 /// Sets up each cell that the choices call for. One that fails does not stop the others.
 pub async fn prepare(choices: &Choices, needs: Needs) -> Result<Prepared> {
-    Ok(prepare_with(choices, LabVersions::default(), needs).await?)
-}
-
-/// The same, with other versions of the lab's parts.
-pub async fn prepare_with(choices: &Choices, versions: LabVersions, needs: Needs) -> loadproof_model::Result<Prepared> {
-    let (choices, cache) = (&versions.settle(choices)?, Cache::locate()?);
-    let outline = Outline::draw(choices, versions, &cache).await?;
-    let lab = versions.lab(choices, cache.clone());
-    let parts = Parts { choices, versions, outline: &outline, cache: &cache, lab: &lab };
+    let cache = Cache::locate()?;
+    let outline = Outline::draw(choices, &cache).await?;
+    let lab = choices.lab(cache.clone());
+    let parts = Parts { choices, outline: &outline, cache: &cache, lab: &lab };
     for (kind, source) in &outline.runtimes {
         match source {
             RuntimeSource::PassedOver(obstacle) => progress::note(&shown(&format!("{kind} is left out: {obstacle}"))),

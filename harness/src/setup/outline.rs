@@ -6,12 +6,12 @@ use anyhow::Result;
 use loadproof_cluster::{
     cache::Cache,
     provider,
-    runtime::{Runtime, discovery::Obstacle},
+    runtime::{self, Runtime, discovery::Obstacle},
 };
 use loadproof_model::cell::{ProviderKind, RuntimeKind};
 
 use super::{
-    Choices, LabVersions, NodesFrom,
+    Choices, NodesFrom,
     providers::{self, ProviderSource},
     runtimes::{self, RuntimeSource},
     web,
@@ -48,16 +48,15 @@ pub(crate) enum NodeSource {
 }
 
 impl Outline {
-    pub(crate) async fn draw(choices: &Choices, versions: LabVersions, cache: &Cache) -> Result<Self> {
+    pub(crate) async fn draw(choices: &Choices, cache: &Cache) -> Result<Self> {
         choices.check()?;
         let mut providers = Vec::new();
         for kind in choices.chosen_providers() {
-            providers.push((kind, providers::choose(kind, choices.program_flag(kind)).await?));
+            providers.push((kind, providers::choose(kind, choices.programs.of(kind)).await?));
         }
         let runtimes = runtimes::choose(choices).await;
         let used = || runtimes.iter().filter(|(_, source)| source.is_used());
-        let may_pull =
-            used().any(|(kind, source)| !matches!(forced(choices, versions, *kind, source), Some(NodeSource::Lab(_))));
+        let may_pull = used().any(|(kind, source)| !matches!(forced(choices, *kind, source), Some(NodeSource::Lab(_))));
         let registry = if may_pull { Some(web::probe_registry().await) } else { None };
 
         let (mut cells, mut passed_over) = (Vec::new(), Vec::new());
@@ -66,7 +65,7 @@ impl Outline {
             let left_out = to_pass_over(choices, |kind| provider::of(kind).obstacle(&foreseen));
             passed_over.extend(left_out.iter().map(|(kind, why)| format!("{kind}-{runtime} is left out: {why}")));
             for (provider, program) in providers.iter().filter(|(kind, _)| !left_out.contains_key(kind)) {
-                let nodes = match (forced(choices, versions, *runtime, source), &registry) {
+                let nodes = match (forced(choices, *runtime, source), &registry) {
                     (Some(nodes), _) => nodes,
                     (None, Some(Err(why))) if !holds_default_image(source, *provider, program, cache).await => {
                         NodeSource::Lab(why.clone())
@@ -95,7 +94,7 @@ impl Outline {
     pub(super) fn pulls_helpers(&self, runtime: RuntimeKind) -> bool {
         let is_lab =
             self.runtimes.iter().any(|(kind, source)| *kind == runtime && matches!(source, RuntimeSource::Lab(_)));
-        let can_pull = self.registry == Some(Ok(())) && !(is_lab && runtime == RuntimeKind::Docker);
+        let can_pull = self.registry == Some(Ok(())) && (!is_lab || runtime::of(runtime).client_pulls);
         self.cells.iter().filter(|cell| cell.runtime == runtime).any(|cell| match cell.nodes {
             NodeSource::Upstream => true,
             NodeSource::Custom(_) => can_pull,
@@ -110,20 +109,20 @@ fn to_pass_over(
     obstacle: impl Fn(ProviderKind) -> Option<Obstacle>,
 ) -> BTreeMap<ProviderKind, Obstacle> {
     let chosen = choices.chosen_providers();
-    let is_named = !choices.providers.is_empty() || chosen.iter().any(|kind| choices.program_flag(*kind).is_some());
+    let is_named = !choices.providers.is_empty() || chosen.iter().any(|kind| choices.programs.of(*kind).is_some());
     let blocked: BTreeMap<_, _> = chosen.iter().filter_map(|&kind| Some((kind, obstacle(kind)?))).collect();
     if is_named || blocked.len() == chosen.len() { BTreeMap::new() } else { blocked }
 }
 
 /// The nodes that the flags or the runtime call for, whether or not a registry answers.
-fn forced(choices: &Choices, versions: LabVersions, kind: RuntimeKind, runtime: &RuntimeSource) -> Option<NodeSource> {
+fn forced(choices: &Choices, kind: RuntimeKind, runtime: &RuntimeSource) -> Option<NodeSource> {
     let lab = |reason: &str| Some(NodeSource::Lab(reason.to_owned()));
     match (&choices.node_image, choices.nodes) {
         (Some(image), _) => Some(NodeSource::Custom(image.clone())),
         (None, Some(NodesFrom::Upstream)) => Some(NodeSource::Upstream),
         (None, Some(NodesFrom::Lab)) => lab("asked for with --nodes or LOADPROOF_NODES"),
         (None, None) if choices.containerd.is_some() => lab("asked for with --containerd"),
-        (None, None) if versions.kubernetes.is_some() => lab("asked for with --kubernetes"),
+        (None, None) if choices.kubernetes.is_some() => lab("asked for with --kubernetes"),
         (None, None) if matches!(runtime, RuntimeSource::Lab(_)) => {
             lab(&format!("the lab's {kind} has no route to a registry"))
         }
@@ -163,17 +162,14 @@ mod tests {
     ) {
         let runtime =
             if is_lab { RuntimeSource::Lab(String::new()) } else { RuntimeSource::UserWithOurService("podman".into()) };
-        let nodes = format!(
-            "{:?}",
-            forced(&Choices::parse(flags).unwrap(), LabVersions::default(), RuntimeKind::Podman, &runtime)
-        );
+        let nodes = format!("{:?}", forced(&Choices::parse(flags).unwrap(), RuntimeKind::Podman, &runtime));
         assert!(nodes.starts_with(start), "{nodes}");
     }
 
     #[tokio::test]
     async fn lab_nodes_need_no_network() {
         let choices = Choices::parse("--nodes lab --runtime-from lab --kind 0.19.0").unwrap();
-        let outline = Outline::draw(&choices, LabVersions::default(), &Cache::at("unused")).await.unwrap();
+        let outline = Outline::draw(&choices, &Cache::at("unused")).await.unwrap();
         assert_eq!((outline.cells.len(), &outline.registry, outline.tries_release()), (2, &None, false));
     }
 

@@ -18,7 +18,7 @@ use loadproof_model::{
 };
 
 use super::{
-    Choices, LabVersions, images,
+    Choices, images,
     outline::{NodeSource, Outline},
     providers::{self, ProviderSource},
     release::{Release, Unavailable},
@@ -27,7 +27,6 @@ use super::{
 /// Where parts are kept, and whether missing ones may be fetched.
 pub(super) struct Parts<'a> {
     pub choices: &'a Choices,
-    pub versions: LabVersions,
     pub outline: &'a Outline,
     pub cache: &'a Cache,
     pub lab: &'a Lab,
@@ -51,7 +50,7 @@ impl Parts<'_> {
 
     /// Builds the lab's nodes, which needs neither the runtime nor the provider's program.
     pub async fn lab_nodes(&self, kind: ProviderKind, version: &str) -> Result<LabNodes> {
-        Ok(self.lab.nodes_with(kind, self.versions.containerd(self.choices, kind, version)).await?)
+        Ok(self.lab.nodes(kind, self.choices.containerd_for(kind, version)).await?)
     }
 
     /// Puts a cell's node image, and the provider's other images, into its runtime.
@@ -126,7 +125,7 @@ impl Parts<'_> {
             return Ok(image);
         }
         // A wrapper does not hold the name, but any other copy of its version does.
-        let advice = || format!("cannot tell the default node image of {}: pass --node-image", program.display());
+        let advice = || format!("could not check the default node image of {}: pass --node-image", program.display());
         let twin = match providers::on_path_at(*kind, version).await {
             Some(twin) => provider::of(*kind).default_node_image(&twin.program).await?,
             None => None,

@@ -12,7 +12,7 @@ use loadproof_cluster::{
     },
 };
 use loadproof_lab::pinned_version;
-use loadproof_model::{cell::ProviderKind, exit::BadInput};
+use loadproof_model::{Error::BadInput, cell::ProviderKind};
 
 use super::release::{Release, sha256_of};
 
@@ -45,7 +45,7 @@ pub(super) async fn choose(kind: ProviderKind, flag: Option<&str>) -> Result<Pro
         }
         (None, Some(path)) => {
             let provider = describe(kind, &path).await;
-            Ok(ProviderSource::AtHand(provider.with_context(|| format!("mend the {kind} on PATH, or pass --{kind}"))?))
+            Ok(ProviderSource::AtHand(provider.with_context(|| format!("fix the {kind} on PATH, or pass --{kind}"))?))
         }
         (None, None) => Ok(ProviderSource::Version(pinned_version(kind).to_owned())),
     }
@@ -91,7 +91,7 @@ impl ProviderSource {
 }
 
 impl Named {
-    fn parse(kind: ProviderKind, flag: &str) -> Result<Self, BadInput> {
+    fn parse(kind: ProviderKind, flag: &str) -> loadproof_model::Result<Self> {
         if let Ok(version) = semver::Version::parse(flag.strip_prefix('v').unwrap_or(flag)) {
             return Ok(Self::Version(version.to_string()));
         }
@@ -122,6 +122,9 @@ mod tests {
     #[tokio::test]
     async fn another_program_is_bad_input() {
         let error = choose(ProviderKind::Kind, Some("echo")).await.unwrap_err();
-        assert!(error.is::<BadInput>() && error.to_string().contains("is not kind"), "{error}");
+        assert!(
+            matches!(error.downcast_ref(), Some(BadInput(_))) && error.to_string().contains("is not kind"),
+            "{error}"
+        );
     }
 }

@@ -8,7 +8,7 @@ use loadproof_cluster::{
     cache::Cache,
     command::Command,
     runtime::{
-        Runtime,
+        self, Runtime,
         discovery::{self, Discovery, Obstacle},
     },
 };
@@ -49,7 +49,7 @@ pub(super) async fn choose(choices: &Choices) -> Vec<(RuntimeKind, RuntimeSource
     let wanted =
         RuntimeKind::VARIANTS.iter().filter(|kind| choices.runtimes.is_empty() || choices.runtimes.contains(kind));
     let found = join_all(wanted.map(|&kind| async move {
-        let discovery = match choices.runtime_from {
+        let discovery = match choices.whose_runtime() {
             Some(RuntimeFrom::Lab) => {
                 Discovery::Absent("asked for with --runtime-from or LOADPROOF_RUNTIME_FROM".to_owned())
             }
@@ -86,7 +86,7 @@ impl RuntimeSource {
                 Some(Runtime { version, rootless: !geteuid().is_root(), ..Runtime::of_client(kind, program) })
             }
             Self::Lab(reason) => Some(Runtime {
-                image_store: store.filter(|_| kind == RuntimeKind::Docker).unwrap_or(ImageStore::Classic),
+                image_store: store.filter(|_| runtime::of(kind).has_a_containerd_store).unwrap_or(ImageStore::Classic),
                 lab_reason: Some(reason.clone()),
                 ..Runtime::of_client(kind, PathBuf::new())
             }),
@@ -120,7 +120,7 @@ impl RuntimeSource {
                 runtime
             }
             Self::Lab(reason) => {
-                let store = store.filter(|_| kind == RuntimeKind::Docker).unwrap_or(ImageStore::Classic);
+                let store = store.filter(|_| runtime::of(kind).has_a_containerd_store).unwrap_or(ImageStore::Classic);
                 let running = lab.runtime(kind, store, reason).await?;
                 let runtime = running.runtime.clone();
                 guards.runtimes.push(running);
@@ -154,7 +154,7 @@ fn decide(choices: &Choices, found: Vec<(RuntimeKind, Discovery)>) -> Vec<(Runti
     let has_none = found.iter().all(|(_, it)| matches!(it, Discovery::Absent(_)));
     let source = |kind: RuntimeKind, discovery: Discovery| match discovery {
         Discovery::Found(runtime) => match choices.image_store {
-            Some(store) if kind == RuntimeKind::Docker && store != runtime.image_store => {
+            Some(store) if runtime::of(kind).has_a_containerd_store && store != runtime.image_store => {
                 RuntimeSource::Blocked(Obstacle {
                     why: format!("your Docker uses the {} image store, not the {store} one", runtime.image_store),
                     mend: "drop --image-store, or add `--runtime-from lab`".to_owned(),
@@ -166,8 +166,9 @@ fn decide(choices: &Choices, found: Vec<(RuntimeKind, Discovery)>) -> Vec<(Runti
         Discovery::Refuses { why, mend } if is_named || !one_works => RuntimeSource::Blocked(Obstacle { why, mend }),
         Discovery::Refuses { why, mend } => RuntimeSource::PassedOver(Obstacle { why, mend }),
         Discovery::Absent(why) => {
-            let is_implied = kind == RuntimeKind::Docker && choices.image_store == Some(ImageStore::Containerd);
-            match choices.runtime_from {
+            let is_implied =
+                runtime::of(kind).has_a_containerd_store && choices.image_store == Some(ImageStore::Containerd);
+            match choices.whose_runtime() {
                 _ if !(is_named || has_none || is_implied) => RuntimeSource::Absent(why),
                 Some(RuntimeFrom::User) => RuntimeSource::Blocked(Obstacle {
                     why,

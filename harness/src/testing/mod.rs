@@ -9,7 +9,7 @@ mod test_cluster;
 
 use std::sync::OnceLock;
 
-use loadproof_model::{Error, Result, exit::BadInput};
+use loadproof_model::{Error::BadInput, Result};
 
 pub use loadproof_diagnose::verify::Question;
 
@@ -20,20 +20,23 @@ pub mod prelude {
     pub use loadproof_cluster::{
         command::Command,
         loader::{Input, Loader, Request, Unsupported},
+        node::Node,
         provider::Capability,
     };
     pub use loadproof_model::{
         cell::{ImageStore, ProviderKind, RuntimeKind},
         finding::{Finding, FindingId, Witness},
-        judge::lookup_name,
+        judge::{Content, Expectation, Wanted, lookup_name},
+        report::SkipKind,
     };
 
     pub use crate::{
-        catalogue::{Check, Loaders, Scenario},
-        fixture::{Archive, Compression, Image, Index, Shape},
-        kept::Spec,
+        booted::Spec,
+        catalogue::{Check, Loaders, Scenario, Sidecar},
+        fixture::{Archive, Compression, Fixture, Image, Index, Shape},
         saboteur::Saboteur,
-        trial::{Outcome, Stop, Trial},
+        sidecar::{Proxy, Registry},
+        trial::{Load, Outcome, Stop, Trial},
     };
 }
 
@@ -49,8 +52,7 @@ pub fn cluster() -> &'static TestCluster {
 /// Parses `LOADPROOF_FLAGS`, and these flags after it.
 pub(crate) fn parse_flags<T: clap::Args + clap::FromArgMatches>(more: &str) -> Result<T> {
     let line = format!("{} {more}", loadproof_cluster::setting(FLAGS_VARIABLE).unwrap_or_default());
-    let bad =
-        |why: &str| Error::from(BadInput(format!("{FLAGS_VARIABLE} and the test's flags, `{}`: {why}", line.trim())));
+    let bad = |why: &str| BadInput(format!("{FLAGS_VARIABLE} and the test's flags, `{}`: {why}", line.trim()));
     let words = shlex::split(&line).ok_or_else(|| bad("a quote is not closed"))?;
     let command = T::augment_args(clap::Command::new("loadproof").no_binary_name(true).args_override_self(true));
     let parsed = command.try_get_matches_from(words).and_then(|matches| T::from_arg_matches(&matches));

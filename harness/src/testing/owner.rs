@@ -67,7 +67,7 @@ pub(super) async fn join() -> Result<Booted> {
     fs::create_dir_all(&home.0).with_context(|| format!("cannot create {}", home.0.display()))?;
     let log = home.path("log");
     loop {
-        if let Some(answer) = home.receive::<Result<Booted, String>>(ANSWER) {
+        if let Some(answer) = home.receive::<Result<Booted, String>>(ANSWER)? {
             return answer.map_err(|why| anyhow!(why));
         }
         let alive = File::create(home.path("alive"))?;

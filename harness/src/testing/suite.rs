@@ -71,7 +71,7 @@ impl Suite {
             _ if !complaints.contains(STARTED) => Err(misplaced()),
             Some(exit) => Ok((exit, stored::report(out)?)),
             None if output.status.code() == Some(Exit::BadInput.code().into()) => Err(Error::BadInput(complaints)),
-            None => Err(Error::CouldNotTell(format!("the run ended with {}\n{complaints}", output.status))),
+            None => Err(Error::CouldNotTell(format!("the run ended with {}\n{complaints}", output.status).into())),
         }
     }
 }

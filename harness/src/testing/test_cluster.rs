@@ -1,26 +1,26 @@
 //! What a test can do with the cluster that it shares.
 
-use std::{ffi::OsStr, fs::File, path::Path, time::Duration};
+use std::{ffi::OsStr, path::Path, time::Duration};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use futures::future::try_join_all;
 use kube::config::Kubeconfig;
 use loadproof_cluster::{
-    archive,
     cluster::{Cluster, State},
-    command::Command,
     find::Found,
-    store, witness,
+    witness,
 };
 use loadproof_diagnose::{
     answer::Answer,
     verify::{Question, verify},
 };
+use loadproof_loader::{Order, judge_what_is_left, load};
 use loadproof_model::{
-    Error, Result,
+    Result,
     cell::RuntimeKind,
     exit::Exit,
-    judge::{self, Wanted, lookup_name},
+    finding::Finding,
+    judge::{self, Wanted},
     text,
 };
 
@@ -74,32 +74,12 @@ impl TestCluster {
 
     /// Puts the runtime's image on every node, under the name that a pod which writes `name` looks up.
     pub fn load(&self, name: &str) -> Result<()> {
-        let runtime = &self.0.plan.runtime;
-        block_on(async || {
-            let listing = runtime.images().await?;
-            let image =
-                listing.find(name).ok_or_else(|| Error::BadInput(format!("{} has no image {name}", runtime.kind)))?;
-            let (folder, stored) = (tempfile::tempdir()?, image.name.lookup_name());
-            let saved = folder.path().join("image.tar");
-            runtime.save_to(&saved).arg(&stored).deadline(LONG_COMMAND).output().await?;
-            self.import(&saved).await?;
-            // podman puts `localhost/` before a name with no registry.
-            for node in self.reach()?.nodes().iter().filter(|_| stored != lookup_name(name)) {
-                node.output(store::of(node).retag(&stored, &lookup_name(name))).await?;
-                node.output(store::of(node).untag(&stored)).await?;
-            }
-            Ok(())
-        })
+        self.deliver(Order { images: vec![name.to_owned()], ..Order::default() }).map(drop)
     }
 
     /// Puts an archive's images on every node, and gives their names.
     pub fn load_archive(&self, path: impl AsRef<Path>) -> Result<Vec<String>> {
-        let path = path.as_ref();
-        let file =
-            File::open(path).map_err(|error| Error::BadInput(format!("cannot open {}: {error}", path.display())))?;
-        let images = archive::read(file).with_context(|| format!("cannot read {}", path.display()))?.images;
-        block_on(async || self.import(path).await)?;
-        Ok(images.into_iter().flat_map(|image| image.names).collect())
+        self.deliver(Order { archives: vec![path.as_ref().to_owned()], ..Order::default() })
     }
 
     /// What `loadproof verify` finds.
@@ -115,13 +95,9 @@ impl TestCluster {
     #[track_caller]
     pub fn assert_on_every_node(&self, name: &str) {
         let answer = self.verify(&Question { images: vec![name.to_owned()], run: true, ..Question::default() });
-        let answer = answer.unwrap_or_else(|error| panic!("cannot tell whether {name} is on every node: {error:?}"));
-        let findings = answer.findings.iter().map(|finding| {
-            let node = finding.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
-            format!("\n{}{node}: {} ({})", finding.id, finding.message, finding.evidence.join("; "))
-        });
-        let lines: String =
-            findings.chain(answer.doubts.iter().map(|doubt| format!("\ncannot tell: {doubt}"))).collect();
+        let answer =
+            answer.unwrap_or_else(|error| panic!("could not check whether {name} is on every node: {error:?}"));
+        let lines = faults(&answer.findings, &answer.doubts);
         assert!(answer.exit() == Exit::Success, "{name} is not proved to be on every node{}", text::inert(&lines));
     }
 
@@ -140,11 +116,19 @@ impl TestCluster {
         Ok(text)
     }
 
-    /// Straight into each node's store. The providers' loaders can lose an image when two tests call them at once.
-    async fn import(&self, archive: &Path) -> Result<()> {
-        let nodes = self.reach()?.nodes();
-        let import = |node| -> Command { store::of(node).import().stdin(archive).deadline(LONG_COMMAND) };
-        Ok(try_join_all(nodes.iter().map(|node| node.output(import(node)))).await.map(drop)?)
+    /// With `loadproof load`. The providers' loaders can lose an image when two tests call them at once.
+    fn deliver(&self, order: Order) -> Result<Vec<String>> {
+        let hosts = std::slice::from_ref(&self.0.plan.runtime);
+        let loaded = block_on(async || {
+            let cluster = self.reach()?;
+            let mut loaded = load(&order, &cluster, hosts, std::future::pending()).await?;
+            judge_what_is_left(&order, &[], (&cluster, hosts), &mut loaded).await?;
+            Ok(loaded)
+        })?;
+        match faults(&loaded.findings, &loaded.doubts) {
+            lines if lines.is_empty() => Ok(loaded.images.into_iter().flat_map(|image| image.names).collect()),
+            lines => Err(anyhow!("the load failed{lines}").into()),
+        }
     }
 
     /// Anew for each call, as connections do not outlive its runtime.
@@ -155,4 +139,13 @@ impl TestCluster {
         }
         Ok(cluster)
     }
+}
+
+/// Each on a new line.
+fn faults(findings: &[Finding], doubts: &[String]) -> String {
+    let findings = findings.iter().map(|finding| {
+        let node = finding.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+        format!("\n{}{node}: {} ({})", finding.id, finding.message, finding.evidence.join("; "))
+    });
+    findings.chain(doubts.iter().map(|doubt| format!("\ncould not check: {doubt}"))).collect()
 }

@@ -14,7 +14,7 @@ impl<'a> Fixtures<'a> {
 
     /// Content that no other check or loader has.
     pub fn fixture(&self, role: &str, shape: Shape) -> Fixture {
-        let marker = format!("{}{}/{role}", self.state.brief.id, self.state.variant.suffix());
+        let marker = format!("{}{}/{role}", self.state.check.id, self.state.variant.suffix());
         let fixture = Fixture::new(&marker, shape, self.cluster().architecture);
         self.log().fixtures.push(fixture.clone());
         fixture
@@ -22,7 +22,7 @@ impl<'a> Fixtures<'a> {
 
     /// A repository path that no other check or run has: the [`token`](Self::token), scenario, check and role.
     pub fn path(&self, role: &str) -> String {
-        format!("{}/{}{}/{role}", self.token(), self.state.brief.id.clone(), self.state.variant.suffix())
+        format!("{}/{}{}/{role}", self.token(), self.state.check.id.clone(), self.state.variant.suffix())
     }
 
     /// Fourteen characters with the run's id. An image name that holds them is removed from the host after the run.
@@ -32,7 +32,7 @@ impl<'a> Fixtures<'a> {
 
     /// Six characters that no other check has, for a name with no room for a whole [`path`](Self::path).
     pub fn stamp(&self) -> String {
-        stamp_of(&(self.state.brief.id.clone() + &self.state.variant.suffix()))
+        stamp_of(&(self.state.check.id.clone() + &self.state.variant.suffix()))
     }
 
     /// A name for a pod or another object that no other has.

@@ -90,7 +90,9 @@ impl<'a> Host<'a> {
     pub async fn reserve(&self, name: &str) -> Outcome {
         let name = lookup_name(name);
         let file = format!("locks/name-{}.lock", short_id(&digest(name.as_bytes())));
-        let lock = cache::lock(&self.state.shared.cache.root().join(file)).await?;
+        let lock =
+            cache::lock(&self.state.shared.cache.root().join(file), &format!("finish with the image name {name}"))
+                .await?;
         match api::runtime(&self.cluster().plan.runtime)?.inspect_image(&name).await {
             Ok(_) => {
                 return Err(Stop::Skip(format!(

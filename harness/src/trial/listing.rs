@@ -27,7 +27,7 @@ impl Trial {
         let mut fixtures = self.log().fixtures.clone();
         let suffix = self.state.variant.suffix();
         if !suffix.is_empty() {
-            listing = listing.replace(&self.fixtures().stamp(), &stamp_of(&self.state.brief.id));
+            listing = listing.replace(&self.fixtures().stamp(), &stamp_of(&self.state.check.id));
             listing = as_a_first_attempt(listing, &suffix, &mut fixtures);
         }
         self.log().listing = Some(normalise(&listing, self.fixtures().token(), &fixtures));

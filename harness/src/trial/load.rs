@@ -15,9 +15,9 @@ use loadproof_cluster::{
     witness::execs::Watch,
 };
 use loadproof_model::{
-    cell::RuntimeKind,
     judge::{Claim, Expectation, Promise, Wanted},
     report::LoadReport,
+    report::SkipKind,
     text,
     verdict::LoadRecord,
 };
@@ -123,7 +123,7 @@ impl Trial {
     /// Only Docker answers before a command has started, and podman 4.3's stream of events breaks under our execs.
     fn watch_the_engine(&self) -> Option<Watch> {
         let (cluster, steps) = (self.cluster(), self.cluster().tool().facts().load_steps);
-        let is_told = !steps.is_empty() && cluster.runtime.kind == RuntimeKind::Docker;
+        let is_told = !steps.is_empty() && cluster.runtime.facts().tells_of_unawaited_commands;
         let api = api::runtime(&cluster.runtime).ok().filter(|_| is_told)?;
         Some(Watch::new(&api, cluster.name(), cluster.tool().helper_container(cluster.name()), steps))
     }
@@ -222,7 +222,7 @@ impl Load {
         if let Some(node) = trial.cluster().nodes().first() {
             self.bulk(self.sources.as_deref().unwrap_or_default()).require_room(node).await?;
         }
-        let sources = match (self.sources.take(), trial.state.brief.way.input) {
+        let sources = match (self.sources.take(), trial.state.check.way.input) {
             (Some(sources), _) => sources,
             (None, Input::Images) => {
                 trial.host().stage(&self.images).await?;
@@ -240,26 +240,29 @@ impl Load {
     }
 
     fn command(&self, sources: &[String]) -> Outcome<Command> {
-        let (trial, cluster, way) = (&self.trial, self.trial.cluster(), self.trial.state.brief.way);
+        let (trial, cluster, way) = (&self.trial, self.trial.cluster(), self.trial.state.check.way);
         let (plan, CellState { settings, loader, .. }) = (&cluster.plan, &*trial.state.shared);
         let nodes = self.nodes.as_deref().filter(|_| self.saboteur() != Some(Saboteur::EveryNode));
         let is_builtin = settings.loader.as_ref().is_some_and(CustomLoader::is_builtin);
         let leniency = self.leniency.filter(|_| is_builtin);
         let loader = loader.as_deref().filter(|_| leniency != Some(Leniency::StandAside));
         if loader.is_some() && !is_builtin && (nodes.is_some() || self.is_bare) {
-            return Err(Stop::Skip(loadproof_model::gate::ABOUT_THE_OWN_LOADER.to_owned()));
+            return Err(Stop::SkipAs(SkipKind::NotForThisLoader, "it is about the provider's own loader".to_owned()));
         }
         let request = Request { provider: &plan.provider.program, cluster: cluster.name(), way, sources, nodes };
-        let command = loader.unwrap_or(cluster.tool()).command(&request).map_err(|why| Stop::Skip(why.0))?;
+        let command = loader
+            .unwrap_or(cluster.tool())
+            .command(&request)
+            .map_err(|why| Stop::SkipAs(request.skip_kind(&why), why.0))?;
         let mut command = cluster.on_host(command.args((leniency == Some(Leniency::NoPin)).then_some("--no-pin")));
         if self.is_bare {
             command = command.envs(&cluster.tool().environment(plan.nodes.tools_image.as_deref()));
-        } else if loader.is_none() && cluster.tool().calls_docker(way) && plan.runtime.kind == RuntimeKind::Podman {
+        } else if loader.is_none() && cluster.tool().calls_docker(way) && !plan.runtime.facts().answers_to_docker {
             // podman-docker installs such a shim.
             command = command.env("PATH", format!("{}:{}", trial.host().shim("docker")?.display(), plan.search_path()));
         }
         command.stdin = self.stdin.as_ref().map(|file| trial.host().folder().join(file)).or(command.stdin);
-        let most = if trial.state.brief.expects_a_hang { KNOWN_HANG_LIMIT } else { Duration::MAX };
+        let most = if trial.state.check.expects_a_hang { KNOWN_HANG_LIMIT } else { Duration::MAX };
         let deadline = self.bulk(sources).deadline(settings.load_timeout).min(most);
         Ok(command.envs(&self.env).dir(trial.host().folder()).deadline(deadline))
     }
@@ -285,7 +288,7 @@ impl Load {
             Some(watch) => watch.during(running).await?,
             None => running.await?,
         };
-        if record.status.is_none() && self.saboteur().is_none() && !self.trial.state.brief.expects_a_hang {
+        if record.status.is_none() && self.saboteur().is_none() && !self.trial.state.check.expects_a_hang {
             hangs.fetch_add(1, Ordering::Relaxed);
         }
         Ok((record, watch))
@@ -308,7 +311,7 @@ impl Load {
         let scene = Scene { nodes: &nodes, images: &self.images, wanted: &wanted, folder: trial.host().folder() };
         let sabotage = match self.saboteur() {
             Some(saboteur) => {
-                saboteur.strike(&scene).await.with_context(|| format!("the saboteur {saboteur} could not strike"))
+                saboteur.sabotage(&scene).await.with_context(|| format!("the saboteur {saboteur} could not strike"))
             }
             None => Ok(()),
         };
@@ -337,7 +340,7 @@ impl Load {
             sabotage?;
         }
         if let (Some(saboteur), Ok(()) | Err(Stop::Found)) = (self.saboteur(), &outcome) {
-            saboteur.strike_later(&scene).await?;
+            saboteur.sabotage_later(&scene).await?;
         }
         outcome
     }

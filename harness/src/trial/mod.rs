@@ -28,23 +28,24 @@ use std::{
 };
 
 use anyhow::Context;
-use loadproof_cluster::loader::{Input, Way};
-use loadproof_model::finding::FindingId;
+use loadproof_cluster::loader::{Input, LoadMode};
 
 pub use self::{load::Load, subjects::*};
 use loadproof_cluster::witness::status::Status;
 use loadproof_model::{
-    finding::Finding,
+    Error,
+    finding::{Finding, FindingId},
     judge::Wanted,
+    report::SkipKind,
     verdict::{Attempt, Ending, LoadRecord},
     witness::store::Store,
 };
 
 use self::reproduce::Step;
 use crate::{
+    booted::BootedCluster,
     fixture::{Fixture, Image, Shape},
     job::CellState,
-    kept::KeptCluster,
     report::Span,
     saboteur::{Mode, Saboteur},
 };
@@ -52,7 +53,7 @@ use crate::{
 /// What a check's function returns.
 pub type Outcome<T = ()> = Result<T, Stop>;
 
-/// Why a check's function ended early. Any error converts into one, so `?` means "we could not tell".
+/// Why a check's function ended early. Any error converts into one, so `?` means "we could not check".
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Stop {
@@ -60,8 +61,10 @@ pub enum Stop {
     Found,
     /// The check cannot run here, for this reason.
     Skip(String),
-    /// We could not tell.
-    Error(anyhow::Error),
+    /// The same, for a kind of reason that a gate may accept by itself.
+    SkipAs(SkipKind, String),
+    /// We could not check.
+    Error(Error),
 }
 
 /// One check while it runs, looking at one of its clusters.
@@ -72,10 +75,10 @@ pub struct Trial {
 }
 
 /// What a trial is told of its check.
-pub(crate) struct Brief {
+pub(crate) struct CheckFacts {
     pub(crate) id: String,
     pub(crate) claim: &'static str,
-    pub(crate) way: Way,
+    pub(crate) way: LoadMode,
     pub(crate) provokes: BTreeSet<FindingId>,
     pub(crate) is_alone: bool,
     /// Whether the `loadproof` command knows it by its id.
@@ -96,9 +99,9 @@ pub(crate) struct Variant {
 
 struct State {
     shared: Arc<CellState>,
-    brief: Brief,
+    check: CheckFacts,
     variant: Variant,
-    clusters: Vec<Arc<KeptCluster>>,
+    clusters: Vec<Arc<BootedCluster>>,
     folder: PathBuf,
     log: RefCell<Log>,
 }
@@ -138,7 +141,7 @@ struct Ledger {
 
 impl<E: Into<anyhow::Error>> From<E> for Stop {
     fn from(error: E) -> Self {
-        Self::Error(error.into())
+        Self::Error(Error::from(error.into()))
     }
 }
 
@@ -151,19 +154,19 @@ impl Variant {
 impl Trial {
     pub(crate) fn new(
         shared: Arc<CellState>,
-        brief: Brief,
+        check: CheckFacts,
         variant: Variant,
-        clusters: Vec<Arc<KeptCluster>>,
+        clusters: Vec<Arc<BootedCluster>>,
     ) -> anyhow::Result<Self> {
-        let folder = shared.settings.out.join(shared.name()).join(format!("{}{}", brief.id, variant.suffix()));
+        let folder = shared.settings.out.join(shared.name()).join(format!("{}{}", check.id, variant.suffix()));
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        let state = State { shared, brief, variant, clusters, folder, log: RefCell::default() };
+        let state = State { shared, check, variant, clusters, folder, log: RefCell::default() };
         Ok(Self { state: Rc::new(state), cluster: 0 })
     }
 
     /// The cluster.
-    pub fn cluster(&self) -> &KeptCluster {
+    pub fn cluster(&self) -> &BootedCluster {
         &self.state.clusters[self.cluster]
     }
 
@@ -204,7 +207,7 @@ impl Trial {
 
     /// What this check's loader is given.
     pub(crate) fn input(&self) -> Input {
-        self.state.brief.way.input
+        self.state.check.way.input
     }
 
     /// Keeps what a report needs of the nodes, and expects nothing more of them, so that its images can be removed.

@@ -109,7 +109,7 @@ impl Nodes<'_> {
     }
 
     fn must_be_alone(&self) -> Outcome {
-        let is_alone = self.state.brief.is_alone && self.cluster + 1 == self.state.clusters.len();
+        let is_alone = self.state.check.is_alone && self.cluster + 1 == self.state.clusters.len();
         if is_alone {
             Ok(())
         } else {

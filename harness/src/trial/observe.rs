@@ -14,7 +14,7 @@ use loadproof_model::{
     witness::{ContainerFate, store::Store},
 };
 
-use super::{Outcome, Stop, Trial, Witnesses, lost_log, reproduce::Step};
+use super::{Outcome, Trial, Witnesses, lost_log, reproduce::Step};
 use crate::fixture::Image;
 
 /// Which witnesses to send.
@@ -72,7 +72,7 @@ impl Witnesses<'_> {
 
     /// Whether any of the findings that the check is meant to provoke has been found so far.
     pub fn has_a_provoked_finding(&self) -> bool {
-        self.log().findings.iter().any(|finding| self.state.brief.provokes.contains(&finding.id))
+        self.log().findings.iter().any(|finding| self.state.check.provokes.contains(&finding.id))
     }
 
     /// Whether this witness may be asked. Only `selftest --without` switches one off.
@@ -222,6 +222,6 @@ impl Trial {
         let outcome =
             if is_by_store_alone { self.conclude(judgement.findings) } else { self.tally(judgement.findings) };
         // A known fault's findings must not cover for a witness that saw nothing.
-        if judgement.doubts.is_empty() { outcome } else { Err(Stop::Error(anyhow!(judgement.doubts.join("\n")))) }
+        if judgement.doubts.is_empty() { outcome } else { Err(anyhow!(judgement.doubts.join("\n")).into()) }
     }
 }

@@ -30,14 +30,14 @@ pub(super) enum Step {
 impl Trial {
     /// Writes `reproduce.sh` beside the check's archives.
     pub(crate) fn write_reproducer(&self) -> Result<PathBuf> {
-        let (brief, cluster) = (&self.state.brief, self.cluster());
+        let (check, cluster) = (&self.state.check, self.cluster());
         let (runtime, provider) = (&cluster.plan.runtime, &cluster.plan.provider);
         for (name, content) in &cluster.recipe.files {
             fs::write(self.host().folder().join(name), text::without_secrets(content))?;
         }
         let places = Places::of(self)?;
         let mut lines = vec![
-            format!("#!/bin/sh\n# {}: {}", brief.id, brief.claim),
+            format!("#!/bin/sh\n# {}: {}", check.id, check.claim),
             format!("# Made with {} {} on {} {}.", provider.kind, provider.version, runtime.kind, runtime.version),
             "# Set PROVIDER or RUNTIME to try another build, and NODE_IMAGE to try other nodes.".to_owned(),
             FUNCTIONS.to_owned(),
@@ -64,7 +64,7 @@ impl Trial {
         let set_up: Vec<Step> = set_up.cloned().map(Step::Run).chain([Step::AwaitNodes]).collect();
 
         let special =
-            brief.has_special_cluster.then(|| Step::Unscripted("needs a cluster that loadproof prepares".to_owned()));
+            check.has_special_cluster.then(|| Step::Unscripted("needs a cluster that loadproof prepares".to_owned()));
         let steps = std::mem::take(&mut self.log().steps);
         for step in special.iter().chain(&set_up).chain(&steps) {
             lines.push(self.lines(step, &places));
@@ -110,12 +110,12 @@ impl Trial {
                 words.map(quote).join(" ")
             }
             Step::Unscripted(what) => {
-                let (plan, id) = (&self.cluster().plan, self.state.brief.id.clone());
+                let (plan, id) = (&self.cluster().plan, self.state.check.id.clone());
                 let rerun = format!(
                     "loadproof conformance --provider {} --runtime {} --check {id} --keep",
                     plan.provider.kind, plan.runtime.kind
                 );
-                let rerun = if self.state.brief.is_built_in { rerun } else { "the test that declares it".to_owned() };
+                let rerun = if self.state.check.is_built_in { rerun } else { "the test that declares it".to_owned() };
                 format!(
                     "[ \"$faults\" -eq 0 ] || exit 1\ncannot_tell {}",
                     quote(&format!("from here on the check {what}; run: {rerun}"))

@@ -1,5 +1,5 @@
 # It needs only the provider, the runtime and kubectl, and makes and removes a cluster of its own.
-# Exit status: 1 while the fault exists, 0 when all is well, 3 when it cannot tell.
+# Exit status: 1 while the fault exists, 0 when all is well, 3 when it could not check.
 # shellcheck shell=sh disable=SC2154,SC2317,SC2329
 set -u
 started_in=$PWD
@@ -9,7 +9,7 @@ faults=0
 refused=no
 
 cannot_tell() {
-  echo "cannot tell: $*" >&2
+  echo "could not check: $*" >&2
   exit 3
 }
 

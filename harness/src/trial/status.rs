@@ -31,7 +31,7 @@ impl Trial {
             return Ok(());
         }
         // Others may have restarted containerd since a check was alone, and it then reports other sizes.
-        let store_of = |node: &Node| ledger.stores.get(&node.name).filter(|_| !self.state.brief.is_alone).cloned();
+        let store_of = |node: &Node| ledger.stores.get(&node.name).filter(|_| !self.state.check.is_alone).cloned();
         let settled = nodes.iter().map(|node| self.settle(node, &ledger.wanted, store_of(node)));
         let findings = self.timed("status", try_join_all(settled)).await?;
         self.conclude(findings.into_iter().flatten())

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use super::{Nodes, Outcome};
 use crate::{
-    kept::{UNREACHABLE_FREE_SPACE, air_gap_image},
+    booted::{UNREACHABLE_FREE_SPACE, air_gap_image},
     saboteur::Saboteur,
 };
 

@@ -24,7 +24,6 @@ pub(super) const PACKAGING: Packaging = Packaging {
         ("k3s", "a script that starts the real containerd, kubelet and control plane"),
         ("k3d-tools", "a script around `docker save`"),
     ],
-    knows_containerd_2: Version::new(0, 0, 0),
     containerd_since: CONTAINERD_SINCE,
 };
 

@@ -3,11 +3,10 @@
 mod k3d;
 mod kind;
 
-use loadproof_model::{cell::ProviderKind, exit::BadInput};
+use loadproof_model::{Error::BadInput, cell::ProviderKind};
 use semver::Version;
 
 use crate::{
-    Containerd,
     parts::{
         GoModule,
         image::recipe::{Naming, Recipe},
@@ -21,8 +20,6 @@ pub(crate) struct Packaging {
     pub helper: Option<fn() -> Recipe>,
     /// Parts that are not the real thing, each with what it is instead.
     pub stand_ins: [(&'static str, &'static str); 2],
-    /// The first version that can load images onto containerd 2.3.
-    pub knows_containerd_2: Version,
     /// The containerd 2 in its own node image from each version on, oldest first. Earlier versions get 1.7.
     containerd_since: &'static [(Version, ContainerdRelease)],
 }
@@ -34,7 +31,7 @@ pub(crate) fn of(provider: ProviderKind) -> Packaging {
     }
 }
 
-pub(crate) fn module(provider: ProviderKind, version: &str) -> Result<GoModule, BadInput> {
+pub(crate) fn module(provider: ProviderKind, version: &str) -> loadproof_model::Result<GoModule> {
     let version = Version::parse(version.trim_start_matches('v')).map_err(|_| {
         BadInput(format!("`{version}` is not a version of {provider}, such as {}", crate::pinned_version(provider)))
     })?;
@@ -60,7 +57,7 @@ impl ContainerdRelease {
         let version = Version::parse(version.trim_start_matches('v'));
         let mut shipped = of(provider).containerd_since.iter().rev();
         let own = shipped.find(|(first, _)| !version.as_ref().is_ok_and(|version| version < first));
-        own.map(|(_, own)| *own).filter(|own| kubernetes.runs_on(*own)).unwrap_or(Containerd::V1.into())
+        own.map(|(_, own)| *own).filter(|own| kubernetes.runs_on(*own)).unwrap_or(ContainerdRelease::DEBIANS)
     }
 }
 
@@ -74,16 +71,17 @@ mod tests {
 
     #[rstest]
     fn what_is_no_version_is_bad_input(#[values("", "latest", "0.19", "../0.19.0", "0.19.0 -x")] version: &str) {
-        assert!(module(ProviderKind::Kind, version).unwrap_err().0.contains("is not a version of kind"));
+        assert!(module(ProviderKind::Kind, version).unwrap_err().to_string().contains("is not a version of kind"));
     }
 
     #[test]
     fn a_node_needs_only_its_own_parts() {
-        let keys = |provider, containerd: Containerd| {
-            let versions = NodeVersions { kubernetes: Kubernetes::default(), containerd: containerd.into() };
+        let keys = |provider, containerd| {
+            let versions = NodeVersions { kubernetes: Kubernetes::default(), containerd };
             Part::Image(node(provider, versions)).inputs().iter().map(Part::key).collect::<Vec<_>>().join(" ")
         };
-        let (old_k3d, new_kind) = (keys(ProviderKind::K3d, Containerd::V1), keys(ProviderKind::Kind, Containerd::V2));
+        let (old_k3d, new_kind) =
+            (keys(ProviderKind::K3d, ContainerdRelease::DEBIANS), keys(ProviderKind::Kind, ContainerdRelease::NEWEST));
         for part in ["go/containerd", "debian/node-system", "images/store"] {
             assert!(new_kind.contains(part) && !old_k3d.contains(part), "{part}");
         }

@@ -21,8 +21,8 @@ use loadproof_cluster::{
     runtime::{PROXY_VARIABLES, Runtime},
 };
 use loadproof_model::{
+    Error::BadInput,
     cell::{ImageStore, RuntimeKind},
-    exit::BadInput,
 };
 
 pub use self::supervisor::supervise;

@@ -34,7 +34,7 @@ pub async fn supervise(spec: &Path) -> Result<()> {
     let spec: Spec = serde_json::from_str(&text).with_context(|| format!("cannot parse {}", spec.display()))?;
     let _outlive_the_terminal = signal(SignalKind::hangup())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let _alive = cache::lock(&spec.lock_path(Lock::Supervisor)).await?;
+    let _alive = cache::lock(&spec.lock_path(Lock::Supervisor), "stop this runtime").await?;
     spec.write("supervisor.pid", &std::process::id().to_string())?;
 
     let idle = tokio::select! {
@@ -60,7 +60,7 @@ async fn serve(spec: &Spec) -> Result<File> {
         Some(daemons) => daemons,
         None => start(spec).await?,
     };
-    let _ready = cache::lock(&spec.lock_path(Lock::Ready)).await?;
+    let _ready = cache::lock(&spec.lock_path(Lock::Ready), "finish looking at this runtime").await?;
     let mut last_needed = Instant::now();
     loop {
         ensure!(daemons.iter().all(|daemon| daemon.is_alive()), "the engine ended");

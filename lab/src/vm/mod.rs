@@ -17,7 +17,7 @@ use loadproof_cluster::{
     patience::{self, Patience},
     progress,
 };
-use loadproof_model::exit::BadInput;
+use loadproof_model::Error::BadInput;
 
 use self::{home::Home, machine::Machine};
 use crate::{
@@ -37,8 +37,7 @@ const DISK_GIBIBYTES: u64 = 32;
 
 /// One command in the virtual host, from its boot to its end.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Visit {
+pub struct GuestCommand {
     /// The program and its arguments.
     pub command: Vec<String>,
     /// Files and folders to copy into the user's home, which is the command's working folder.
@@ -51,20 +50,16 @@ impl Lab {
     /// Boots the virtual host, runs the command as its user on our standard streams, and gives its exit status.
     ///
     /// The guest gets this program as `loadproof`. It ends when the future is dropped.
-    pub async fn visit(&self, visit: &Visit) -> loadproof_model::Result<u8> {
-        Ok(self.boot_and_run(visit).await?)
-    }
-
-    async fn boot_and_run(&self, visit: &Visit) -> Result<u8> {
+    pub async fn run_in_guest(&self, asked: &GuestCommand) -> Result<u8> {
         let mut home = Home::default();
-        for path in &visit.luggage {
+        for path in &asked.luggage {
             let bad = |why: String| BadInput(format!("cannot take {} along: {why}", path.display()));
             let source = path.canonicalize().map_err(|error| bad(error.to_string()))?;
             let name = path.file_name().or(source.file_name()).ok_or_else(|| bad("it has no name".to_owned()))?;
             ensure!(home.is_free(name.as_ref()), bad("the guest's home has something of that name".to_owned()));
             home.copy(&source, name);
         }
-        if let Some(out) = &visit.out {
+        if let Some(out) = &asked.out {
             fs::create_dir_all(out).map_err(|error| BadInput(format!("cannot create {}: {error}", out.display())))?;
         }
         let guest = Part::Bootable(GUEST);
@@ -72,7 +67,7 @@ impl Lab {
             tokio::try_join!(self.part(&guest), self.pack_the_lab(&mut home), self.require(&[QEMU]))?;
 
         let folder = self.cache.root().join(runtime::HOMES).join("virtual-host");
-        let _one_at_a_time = cache::lock(&folder.join("lock")).await?;
+        let _one_at_a_time = cache::lock(&folder.join("lock"), "finish with the virtual host").await?;
         let machine = Machine::new(system, folder).await?;
         let own = Patience::of_this_process();
         let emulated = if machine.has_kvm { 1 } else { PATIENCE_WHEN_EMULATED };
@@ -82,7 +77,7 @@ impl Lab {
         }
         variables.insert(patience::VARIABLE.to_owned(), patience.to_string());
         home.run(
-            &variables.iter().fold(Command::of(&visit.command), |command, (name, value)| command.env(name, value)),
+            &variables.iter().fold(Command::of(&asked.command), |command, (name, value)| command.env(name, value)),
         );
 
         let step = progress::step("writing the virtual host's disks");
@@ -100,7 +95,7 @@ impl Lab {
         let status = machine.run(patience).await;
         fs::remove_file(machine.folder.join(machine::HOME_DISK))?;
         let (status, results) = (status?, machine.folder.join(machine::RESULTS));
-        if let Some(out) = &visit.out {
+        if let Some(out) = &asked.out {
             let unpacked = tar::Archive::new(File::open(&results)?).unpack(out);
             unpacked.with_context(|| format!("cannot unpack the guest's `out` into {}", out.display()))?;
         }

@@ -31,7 +31,6 @@ pub(crate) struct Build {
 /// How an image came onto a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Source {
     /// By `loadproof load`.
     Loadproof,

@@ -12,8 +12,8 @@ use loadproof_cluster::{
     runtime::Runtime,
 };
 use loadproof_model::{
+    Error::BadInput,
     cell::ImageStore,
-    exit::BadInput,
     judge::{Content, Wanted, lookup_name},
     reference::Reference,
     text::short_id,
@@ -52,7 +52,7 @@ pub(super) async fn on_host(order: &Order, hosts: &[Runtime], loaded: &mut Loade
             loaded.not_on_host.push(name.clone());
             continue;
         };
-        match images.iter_mut().find(|known| known.listed_id == image.listed_id) {
+        match images.iter_mut().find(|known| known.listed.listed_id == image.listed.listed_id) {
             Some(known) => known.names.extend(image.names),
             None => images.push(image),
         }
@@ -134,7 +134,9 @@ pub(super) fn refuse_shared_names(items: &[Item]) -> Result<()> {
 impl Item {
     fn new(origin: Origin) -> Self {
         let id = match &origin {
-            Origin::Host(image, _) => (image.host.image_store == ImageStore::Classic).then(|| image.listed_id.clone()),
+            Origin::Host(image, _) => {
+                (image.listed.host.image_store == ImageStore::Classic).then(|| image.listed.listed_id.clone())
+            }
             Origin::Archive(image) => Some(image.id.clone()),
         };
         Self { origin, id, lacking: BTreeSet::new() }
@@ -221,7 +223,7 @@ impl Item {
 
     fn likely_id(&self) -> &str {
         match &self.origin {
-            Origin::Host(image, _) => self.id.as_ref().unwrap_or(&image.listed_id),
+            Origin::Host(image, _) => self.id.as_ref().unwrap_or(&image.listed.listed_id),
             Origin::Archive(image) => &image.id,
         }
     }

@@ -12,15 +12,14 @@ use loadproof_cluster::api::in_words;
 use serde_json::{Value, json};
 
 use super::{
-    Behind, Standing, Workload, behind, list, rollout,
+    Behind, Standing, Workload, behind, list,
     standing::{is_reached, is_ready},
-    workload::Kind,
+    workload::{self, Kind},
 };
 use crate::Loaded;
 
 /// What a restart found and did.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Restarted {
     /// The pods that were behind the load.
     pub behind: Vec<Behind>,
@@ -61,7 +60,7 @@ async fn roll(client: &Client, workload: &Workload, pods: &[Pod]) -> Result<Opti
         }));
     };
     let object = api.get_opt(&workload.name).await.map_err(in_words)?.map_or(Value::Null, |object| object.data);
-    if let Some(obstacle) = rollout::obstacle(&object) {
+    if let Some(obstacle) = workload::obstacle(&object) {
         return Ok(Some(obstacle));
     }
     let stamp = json!({"kubectl.kubernetes.io/restartedAt": jiff::Timestamp::now().to_string()});

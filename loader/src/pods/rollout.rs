@@ -2,12 +2,11 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::DynamicObject};
-use serde_json::Value;
 
 use super::{
     Restarted, Standing, Workload,
     standing::{WAITS_FOR_AN_IMAGE, has_crashed, is_alive, is_ready, standing, statuses, waits_for},
-    workload::Kind,
+    workload::{Kind, obstacle},
 };
 use crate::LoadedImage;
 
@@ -28,20 +27,6 @@ pub(super) enum Progress {
     /// This may pass, as when a Secret is made a moment after its pod.
     Stuck(String),
     Failed(String),
-}
-
-/// Why a restart would not replace all of an object's pods, as the end of a sentence about one of them.
-pub(super) fn obstacle(object: &Value) -> Option<&'static str> {
-    let (spec, strategy) = (&object["spec"], &object["spec"]["updateStrategy"]);
-    match spec {
-        Value::Null => Some("its workload is gone"),
-        _ if spec["paused"] == true => Some("its Deployment is paused: resume it, and restart again"),
-        _ if strategy["type"] == "OnDelete" => Some("its workload is updated only on delete: delete the pod"),
-        _ if strategy["rollingUpdate"]["partition"].as_i64() > Some(0) => {
-            Some("its StatefulSet has a partition: delete the pod")
-        }
-        _ => None,
-    }
 }
 
 /// The worst that its object and its pods show. `object` is `None` for a pod, and for a workload that is gone.

@@ -14,7 +14,6 @@ pub(super) const WAITS_FOR_AN_IMAGE: [&str; 3] = ["ErrImageNeverPull", "ErrImage
 /// How a pod is behind a load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Standing {
     /// A container was made from another build than the one that was loaded.
     #[strum(to_string = "runs an older build")]
@@ -29,7 +28,6 @@ pub enum Standing {
 
 /// A pod that does not have the new build yet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[non_exhaustive]
 pub struct Behind {
     /// What it belongs to, which tells its namespace too.
     pub workload: Workload,

@@ -8,7 +8,8 @@ use super::{
     Restarted,
     Standing::{self, *},
     Workload, behind,
-    rollout::{Progress, obstacle, progress},
+    rollout::{Progress, progress},
+    workload::obstacle,
 };
 use crate::{Loaded, LoadedImage, NodeReport};
 

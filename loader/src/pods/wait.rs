@@ -25,7 +25,6 @@ const STUCK_FOR: Duration = Duration::from_secs(10);
 
 /// A workload that does not serve the new build.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Unserved {
     /// Which.
     pub workload: Workload,
@@ -68,7 +67,7 @@ impl Restarted {
         if let Ok(unserved) = timeout(limit, watching).await {
             return Ok(unserved);
         }
-        last_look.context("cannot tell whether the new build serves")?;
+        last_look.context("could not check whether the new build serves")?;
         Ok(unserved(&seen, |progress, _| match progress {
             Progress::Serving => None,
             Progress::Underway(words) | Progress::Stuck(words) | Progress::Failed(words) => {

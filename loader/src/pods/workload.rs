@@ -8,6 +8,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind},
 };
 use serde::{Serialize, Serializer};
+use serde_json::Value;
 
 /// An object whose pods a restart can replace, or a pod of any other, which stands for itself.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,5 +74,19 @@ impl fmt::Display for Workload {
 impl Serialize for Workload {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+/// Why a restart would not replace all of an object's pods, as the end of a sentence about one of them.
+pub(super) fn obstacle(object: &Value) -> Option<&'static str> {
+    let (spec, strategy) = (&object["spec"], &object["spec"]["updateStrategy"]);
+    match spec {
+        Value::Null => Some("its workload is gone"),
+        _ if spec["paused"] == true => Some("its Deployment is paused: resume it, and restart again"),
+        _ if strategy["type"] == "OnDelete" => Some("its workload is updated only on delete: delete the pod"),
+        _ if strategy["rollingUpdate"]["partition"].as_i64() > Some(0) => {
+            Some("its StatefulSet has a partition: delete the pod")
+        }
+        _ => None,
     }
 }

@@ -11,8 +11,8 @@ use std::{
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
-use loadproof_cluster::archive::contents::{DigestNames, Image, Kept, Layer};
-use loadproof_model::{Error, exit::BadInput, text::short_id};
+use loadproof_cluster::archive::contents::{ArchiveFiles, DigestNames, Image, Layer};
+use loadproof_model::{Error, Error::BadInput, text::short_id};
 use tokio::task::spawn_blocking;
 
 use super::{Processors, sizes};
@@ -24,14 +24,14 @@ const SMALLEST_REMEMBERED: u64 = 1 << 20;
 pub(crate) async fn read(path: &Path, given: &DigestNames, nodes: &Processors) -> Result<(Vec<Image>, Vec<String>)> {
     let file = path.to_owned();
     let opening = spawn_blocking(move || match &file {
-        file if file == "-" => Kept::of_stream(io::stdin().lock(), &HashSet::new()),
-        folder if folder.is_dir() => Kept::of_folder(folder),
-        file => Kept::of_file(File::open(file)?),
+        file if file == "-" => ArchiveFiles::of_stream(io::stdin().lock(), &HashSet::new()),
+        folder if folder.is_dir() => ArchiveFiles::of_folder(folder),
+        file => ArchiveFiles::of_file(File::open(file)?),
     });
     let refuse = |error: Error| Error::from(refusal(path, error));
-    let kept = opening.await?.map_err(refuse)?;
-    let runs = nodes.to_read(|runs| kept.all(runs).map_err(refuse)).await?;
-    let (images, warnings) = kept.named_images(&runs, given).map_err(refuse)?;
+    let files = opening.await?.map_err(refuse)?;
+    let runs = nodes.to_read(|runs| files.all(runs).map_err(refuse)).await?;
+    let (images, warnings) = files.named_images(&runs, given).map_err(refuse)?;
 
     let layers = images.iter().flat_map(|image| image.layers.clone());
     let once_each = BTreeMap::from_iter(layers.map(|layer| ((layer.digest.clone(), layer.diff_id.clone()), layer)));
@@ -45,7 +45,7 @@ pub(crate) async fn read(path: &Path, given: &DigestNames, nodes: &Processors) -
 }
 
 /// Blames the archive.
-pub(crate) fn refusal(path: &Path, cause: impl Display) -> BadInput {
+pub(crate) fn refusal(path: &Path, cause: impl Display) -> loadproof_model::Error {
     let archive = if path == "-" { "the archive on standard input".to_owned() } else { path.display().to_string() };
     BadInput(format!("cannot load {archive}: {cause}"))
 }
@@ -137,7 +137,10 @@ mod tests {
             Ok((images, _)) => assert_eq!((harm, images.len()), (Harm::Nothing, 1)),
             Err(error) => {
                 assert!(harm != Harm::Nothing && Exit::of_error(&error) == Exit::BadInput, "{error}");
-                assert!(error.to_string().starts_with(&refusal(file.path(), "a layer is corrupt").0), "{error}");
+                assert!(
+                    error.to_string().starts_with(&refusal(file.path(), "a layer is corrupt").to_string()),
+                    "{error}"
+                );
             }
         }
     }

@@ -6,17 +6,19 @@ use anyhow::{Context, Result, bail};
 use loadproof_cluster::{
     archive::{
         Platform,
-        contents::{Held, Image, Kept, names_for, no_build},
+        contents::{ArchiveFiles, ForTheNodes, Image, names_for, no_build},
     },
-    runtime::{Runtime, host::Host, images::SAVE_LIMIT},
+    runtime::{
+        Runtime,
+        host::Host,
+        images::{self, Described, SAVE_LIMIT},
+    },
 };
 use loadproof_model::{
+    Error::BadInput,
     cell::{Client, RuntimeKind},
-    exit::BadInput,
-    judge::lookup_name,
     reference::Reference,
 };
-use serde::Deserialize;
 
 use super::{Processors, emulation_warning, push, sizes};
 
@@ -26,53 +28,31 @@ const SMALLEST_PUSHED: u64 = 32 << 20;
 /// An image of the host that has not been read.
 #[derive(Clone, Debug)]
 pub(crate) struct HostImage {
-    pub host: Runtime,
+    pub listed: images::HostImage,
     /// As the runtime knows it.
     pub name: String,
     /// Those that it is to have on a node.
     pub names: BTreeSet<String>,
-    /// The digest of its config or, in Docker's containerd image store, of its manifest or index.
-    pub listed_id: String,
+
     pub diff_ids: Vec<String>,
     size: u64,
-}
-
-/// The part of `image inspect` that Docker and podman have in common.
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Inspected {
-    id: String,
-    repo_tags: Option<Vec<String>>,
-    repo_digests: Option<Vec<String>>,
-    #[serde(default)]
-    size: u64,
-    #[serde(rename = "RootFS")]
-    root: Root,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Root {
-    layers: Option<Vec<String>>,
 }
 
 /// The image that the first runtime which has one means by `typed`.
 pub(crate) async fn find(hosts: &[Runtime], typed: &str) -> Result<Option<HostImage>> {
     let reference: Reference = typed.parse().map_err(|malformed| BadInput(format!("{malformed}")))?;
     for host in hosts {
-        let asked = if reference.digest.is_some() { without_tag(typed, &reference) } else { typed.to_owned() };
-        let record = host.cli().args(["image", "inspect", &asked]).run().await?;
-        let complaint = record.stderr.to_lowercase();
-        if !record.succeeded() && ["no such image", "image not known"].iter().any(|words| complaint.contains(words)) {
-            continue;
-        }
-        let [inspected]: [Inspected; 1] = serde_json::from_str(&record.into_stdout()?)
-            .with_context(|| format!("cannot read what {} says of {typed}", host.kind))?;
-        if let Some(image) = HostImage::new(host, inspected, &asked, &reference) {
-            return Ok(Some(image));
+        if let Some(Described { image, diff_ids, size }) = host.look_up(typed).await? {
+            let (name, names) = (host.spelling_of(&image.name), names_on_a_node(&reference, &image.name));
+            return Ok(Some(HostImage { listed: image, name, names, diff_ids, size }));
         }
     }
     Ok(None)
+}
+
+/// A pod may write the name as it was typed, or as the runtime has it.
+fn names_on_a_node(typed: &Reference, on_host: &Reference) -> BTreeSet<String> {
+    names_for(typed).chain([on_host.lookup_name()]).collect()
 }
 
 /// Reads each image once, and says how. No blob is kept of a layer whose diff ID is in `unneeded`.
@@ -86,8 +66,9 @@ pub(crate) async fn read(
     let (mut read, mut to_save) = (Vec::new(), Vec::new());
     for &image in images {
         if image.is_worth_a_push(&blobs).await {
-            let pushed =
-                push::read(image, blobs.clone(), nodes).await.and_then(|content| image.take(vec![content], &nodes.own));
+            let pushed = push::read(&image.listed, blobs.clone(), nodes)
+                .await
+                .and_then(|content| image.take(vec![content], &nodes.own));
             match pushed {
                 Ok(pushed) => {
                     read.push((pushed, "push"));
@@ -100,15 +81,15 @@ pub(crate) async fn read(
         }
         to_save.push(image);
     }
-    to_save.sort_by_key(|image| image.host.kind);
-    for of_one_host in to_save.chunk_by(|a, b| a.host.kind == b.host.kind) {
-        let kept = save(of_one_host, unneeded.iter().chain(blobs.keys()).cloned().collect()).await?;
+    to_save.sort_by_key(|image| image.listed.host.kind);
+    for of_one_host in to_save.chunk_by(|a, b| a.listed.host.kind == b.listed.host.kind) {
+        let files = save(of_one_host, unneeded.iter().chain(blobs.keys()).cloned().collect()).await?;
         let runs = nodes
-            .to_read(|runs| kept.all(runs))
+            .to_read(|runs| files.all(runs))
             .await
             .with_context(|| format!("cannot read {}", of_one_host[0].name))?;
         for image in of_one_host {
-            let listed = kept.all(&runs).with_context(|| format!("cannot read {}", image.name))?;
+            let listed = files.all(&runs).with_context(|| format!("cannot read {}", image.name))?;
             read.push((image.take(listed, &nodes.own)?, "save"));
         }
     }
@@ -123,41 +104,17 @@ pub(crate) async fn read(
     Ok(read)
 }
 
-async fn save(images: &[&HostImage], unneeded: HashSet<String>) -> Result<Kept> {
-    let host = &images[0].host;
-    // Without it, podman takes the other names for tags of the first image.
-    let several = (host.kind == RuntimeKind::Podman).then_some("--multi-image-archive");
+async fn save(images: &[&HostImage], unneeded: HashSet<String>) -> Result<ArchiveFiles> {
+    let host = &images[0].listed.host;
+    let several = host.facts().several_images_flag;
     let save = host.cli().arg("save").args(several).args(images.iter().map(|image| &image.name)).deadline(SAVE_LIMIT);
-    let read = save.clone().stream(move |pipe| Kept::of_stream(pipe, &unneeded)).await?;
+    let read = save.clone().stream(move |pipe| ArchiveFiles::of_stream(pipe, &unneeded)).await?;
     read.with_context(|| format!("cannot read what `{save}` wrote"))
 }
 
-fn without_tag(typed: &str, reference: &Reference) -> String {
-    reference.tag.as_ref().map_or_else(|| typed.to_owned(), |tag| typed.replacen(&format!(":{tag}@"), "@", 1))
-}
-
 impl HostImage {
-    /// `None` if the runtime took the name for the start of an ID.
-    fn new(host: &Runtime, inspected: Inspected, asked: &str, reference: &Reference) -> Option<Self> {
-        let Inspected { id, repo_tags, repo_digests, size, root } = inspected;
-        let own: Vec<String> = repo_tags.into_iter().chain(repo_digests).flatten().collect();
-        // podman finds a short name under `localhost/`, or under any other registry. A pod may write either.
-        let ending =
-            format!("/{asked}{}", if reference.tag.is_none() && reference.digest.is_none() { ":latest" } else { "" });
-        let exact = own.iter().find(|name| lookup_name(name) == reference.lookup_name());
-        let name = exact.or_else(|| own.iter().find(|name| name.ends_with(&ending)))?;
-        Some(Self {
-            host: host.clone(),
-            names: names_for(reference).chain([lookup_name(name)]).collect(),
-            name: name.clone(),
-            listed_id: format!("sha256:{}", id.trim_start_matches("sha256:")),
-            diff_ids: root.layers.unwrap_or_default(),
-            size,
-        })
-    }
-
     async fn is_worth_a_push(&self, unneeded: &HashMap<String, u64>) -> bool {
-        let host = &self.host;
+        let host = &self.listed.host;
         if self.size < SMALLEST_PUSHED || !host.shares_our_kernel() {
             return false;
         }
@@ -174,21 +131,25 @@ impl HostImage {
     }
 
     /// Finds itself by its ID, so that no other image can get its names.
-    fn take(&self, contents: Vec<Held>, platform: &Platform) -> Result<Image> {
+    fn take(&self, contents: Vec<ForTheNodes>, platform: &Platform) -> Result<Image> {
         let mut foreign = None;
         for content in contents {
             match content {
-                Held::Image(image) if [&image.id, &image.digest].contains(&&self.listed_id) => {
+                ForTheNodes::Image(image) if [&image.id, &image.digest].contains(&&self.listed.listed_id) => {
                     return Ok(Image { names: self.names.clone(), ..*image });
                 }
-                Held::Foreign(has) => foreign = Some(has),
+                ForTheNodes::Foreign(has) => foreign = Some(has),
                 _ => {}
             }
         }
         match foreign {
             Some(has) => bail!(BadInput(no_build(&self.name, &has, platform))),
             None => {
-                bail!("{} gave other content for {} than it lists; was it being rebuilt?", self.host.kind, self.name)
+                bail!(
+                    "{} gave other content for {} than it lists; was it being rebuilt?",
+                    self.listed.host.kind,
+                    self.name
+                )
             }
         }
     }
@@ -209,16 +170,12 @@ mod tests {
     #[case::the_start_of_an_id("cafe", "other:v1", "")]
     fn a_node_gets_each_name_that_a_pod_may_mean(#[case] typed: &str, #[case] on_host: &str, #[case] names: &str) {
         let whole = |text: &str| text.replace('D', &format!("sha256:{}", "a".repeat(64)));
-        let (typed, reference) = (whole(typed), whole(typed).parse().unwrap());
-        let inspected =
-            serde_json::json!({"Id": "cafe", "RepoTags": [whole(on_host)], "RepoDigests": null, "RootFS": {}});
+        let [reference, on_host]: [Reference; 2] = [typed, on_host].map(|name| whole(name).parse().unwrap());
         let host = Runtime::of_client(RuntimeKind::Podman, "unused");
-        let image = HostImage::new(
-            &host,
-            serde_json::from_value(inspected).unwrap(),
-            &without_tag(&typed, &reference),
-            &reference,
+        let found = host.name_meant(&whole(typed), [&on_host].into_iter());
+        assert_eq!(
+            Vec::from_iter(found.into_iter().flat_map(|name| names_on_a_node(&reference, name))).join(" "),
+            whole(names)
         );
-        assert_eq!(Vec::from_iter(image.into_iter().flat_map(|image| image.names)).join(" "), whole(names));
     }
 }

@@ -18,7 +18,7 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use loadproof_cluster::{
-    archive::contents::{Kept, Stretch},
+    archive::contents::{ArchiveFiles, IncomingFile},
     unpoisoned,
 };
 use tokio::{net::TcpListener, task::JoinSet};
@@ -35,7 +35,7 @@ pub(super) struct Listener {
 }
 
 /// The manifest or index that was pushed under the name.
-pub(super) struct Top {
+pub(super) struct PushedManifest {
     pub digest: String,
     pub media_type: String,
 }
@@ -45,8 +45,8 @@ struct State {
     repository: String,
     /// The size of each blob that we say we have, so that it is not sent.
     unneeded: HashMap<String, u64>,
-    uploads: Mutex<HashMap<String, Stretch>>,
-    received: Mutex<(Kept, Option<Top>)>,
+    uploads: Mutex<HashMap<String, IncomingFile>>,
+    received: Mutex<(ArchiveFiles, Option<PushedManifest>)>,
 }
 
 impl Listener {
@@ -72,7 +72,7 @@ impl Listener {
     }
 
     /// The blobs that came, and the manifest or index that got the name.
-    pub(super) fn finish(self) -> Result<(Kept, Top)> {
+    pub(super) fn finish(self) -> Result<(ArchiveFiles, PushedManifest)> {
         let (entries, top) = std::mem::take(&mut *unpoisoned(&self.state.received));
         Ok((entries, top.context("no manifest came")?))
     }
@@ -91,7 +91,7 @@ impl State {
         let (request, body) = request.into_parts();
         let (root, with) = (format!("/v2/{}/", self.repository), |status: u16| Response::builder().status(status));
         let path: Vec<&str> = request.uri.path().strip_prefix(&root).unwrap_or_default().split('/').collect();
-        let going_on = |id: &str, upload: Stretch| {
+        let going_on = |id: &str, upload: IncomingFile| {
             let range = format!("0-{}", upload.size().saturating_sub(1));
             unpoisoned(&self.uploads).insert(id.to_owned(), upload);
             with(202).header(LOCATION, format!("{root}blobs/uploads/{id}")).header(RANGE, range)
@@ -103,7 +103,9 @@ impl State {
                 Some(size) => with(200).header(CONTENT_LENGTH, size).header(DIGEST, *digest),
                 None => with(404),
             },
-            (&Method::POST, ["blobs", "uploads", ""]) => going_on(&fastrand::u64(..).to_string(), Stretch::spool()?),
+            (&Method::POST, ["blobs", "uploads", ""]) => {
+                going_on(&fastrand::u64(..).to_string(), IncomingFile::spool()?)
+            }
             (&Method::PATCH, ["blobs", "uploads", id]) => going_on(id, receive(upload(id)?, body).await?),
             (&Method::PUT, ["blobs", "uploads", id]) => {
                 let entry = receive(upload(id)?, body).await?.finish();
@@ -115,11 +117,11 @@ impl State {
                 response
             }
             (&Method::PUT, ["manifests", name]) => {
-                let entry = receive(Stretch::spool()?, body).await?.finish();
+                let entry = receive(IncomingFile::spool()?, body).await?.finish();
                 let media_type = request.headers.get(CONTENT_TYPE).context("no media type")?.to_str()?.to_owned();
                 let (response, received) = (with(201).header(DIGEST, &entry.digest), &mut *unpoisoned(&self.received));
                 if *name == "latest" {
-                    received.1 = Some(Top { media_type, digest: entry.digest.clone() });
+                    received.1 = Some(PushedManifest { media_type, digest: entry.digest.clone() });
                 }
                 received.0.insert(entry);
                 response
@@ -135,7 +137,7 @@ impl State {
     }
 }
 
-async fn receive(mut upload: Stretch, mut body: Incoming) -> Result<Stretch> {
+async fn receive(mut upload: IncomingFile, mut body: Incoming) -> Result<IncomingFile> {
     while let Some(frame) = body.frame().await {
         frame?.data_ref().map(|bytes| upload.append(bytes)).transpose()?;
     }

@@ -4,12 +4,9 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 use loadproof_cluster::runtime::Runtime;
-use loadproof_model::reference::Reference;
+use loadproof_model::{nearest, reference::Reference};
 
 const MOST_NAMED: usize = 3;
-
-/// A repository that is more edits away than this is another one.
-const MOST_SLIPS: usize = 2;
 
 /// The names of the host's images. They serve only a hint, so a runtime that does not list them is passed over.
 pub(crate) struct HostNames(BTreeSet<Reference>);
@@ -22,33 +19,11 @@ impl HostNames {
 
     /// As in "the host has app:v1.2.3", with the likeliest first.
     pub(crate) fn hint(&self, typed: &str) -> Option<String> {
-        let wanted: Reference = typed.parse().ok()?;
-        let tagged = self.0.iter().filter(|name| name.digest.is_none());
-        let mut near = Vec::from_iter(tagged.filter_map(|name| Some((distance(&wanted, name)?, name))));
-        near.sort();
-        let ((nearest_repository, _), _) = *near.first()?;
-        let near = near.iter().filter(|((repository, _), _)| *repository == nearest_repository).take(MOST_NAMED);
-        let names = Vec::from_iter(near.map(|(_, name)| as_typed(&name.to_string()).to_owned()));
+        let near = nearest::ranked(&typed.parse().ok()?, self.0.iter());
+        let closest = near.chunk_by(|a, b| a.0 == b.0).next()?;
+        let names = Vec::from_iter(closest.iter().take(MOST_NAMED).map(|(_, name)| name.familiar()));
         Some(format!("the host has {}", names.join(", ")))
     }
-}
-
-/// How far the repository is, and then the tag. The same last word counts as one slip, as with podman's `localhost/`.
-fn distance(wanted: &Reference, name: &Reference) -> Option<(usize, usize)> {
-    let [own, other] = [wanted, name].map(|name| name.path.rsplit('/').next().unwrap_or_default());
-    let slips = strsim::damerau_levenshtein(&wanted.repository(), &name.repository());
-    let repository = match slips {
-        _ if own == other => slips.min(1),
-        // Two edits make any short word of another.
-        ..=MOST_SLIPS if slips * 3 <= own.len() => slips + 1,
-        _ => return None,
-    };
-    let [own, other] = [wanted, name].map(|name| name.tag.as_deref().unwrap_or("latest"));
-    Some((repository, strsim::damerau_levenshtein(own, other)))
-}
-
-fn as_typed(name: &str) -> &str {
-    name.strip_prefix("docker.io/library/").unwrap_or(name)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use loadproof_cluster::{
     archive::{
         Platform,
-        contents::{Held, Image, Runs},
+        contents::{ForTheNodes, Image, Runs},
     },
     node::Node,
     witness::emulation,
@@ -18,9 +18,9 @@ pub(crate) struct Processors {
 
 impl Processors {
     /// What to read a source with, given what it holds for nodes with no emulator.
-    pub(super) async fn to_read(&self, holds: impl FnOnce(&Runs) -> Result<Vec<Held>>) -> Result<Runs> {
+    pub(super) async fn to_read(&self, holds: impl FnOnce(&Runs) -> Result<Vec<ForTheNodes>>) -> Result<Runs> {
         let mut runs = Runs::only(&self.own);
-        if holds(&runs)?.iter().any(|held| matches!(held, Held::Foreign(_))) {
+        if holds(&runs)?.iter().any(|held| matches!(held, ForTheNodes::Foreign(_))) {
             let answers = try_join_all(self.nodes.iter().map(emulation::observe)).await?;
             let is_everywhere = |platform: &&String| answers.iter().all(|answer| answer.contains(platform));
             let shared = answers.iter().take(1).flatten().filter(is_everywhere);

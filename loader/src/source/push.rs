@@ -6,22 +6,24 @@ use anyhow::{Context, Result, ensure};
 use bollard::{models::ImageSummary, query_parameters::ListImagesOptions};
 use loadproof_cluster::{
     api,
-    archive::contents::{Held, Layer, plain_size},
+    archive::contents::{ForTheNodes, Layer, plain_size},
     command::Command,
-    runtime::{Runtime, images::SAVE_LIMIT},
+    runtime::{
+        Runtime,
+        images::{HostImage, SAVE_LIMIT},
+    },
 };
 use loadproof_model::cell::{ImageStore, RuntimeKind};
 use tokio::net::TcpStream;
 
 use super::{
     Processors,
-    host::HostImage,
     listener::{Listener, REPOSITORY},
     sizes,
 };
 
 /// `unneeded` has the size of each blob that every node can do without.
-pub(super) async fn read(image: &HostImage, unneeded: HashMap<String, u64>, nodes: &Processors) -> Result<Held> {
+pub(super) async fn read(image: &HostImage, unneeded: HashMap<String, u64>, nodes: &Processors) -> Result<ForTheNodes> {
     let listener = Listener::start(unneeded).await?;
     let (host, name) = (&image.host, listener.name());
     let push = host.cli().args(["push", "--quiet"]).deadline(SAVE_LIMIT);
@@ -40,18 +42,19 @@ pub(super) async fn read(image: &HostImage, unneeded: HashMap<String, u64>, node
             pushed?;
         }
     }
-    let (kept, top) = listener.finish()?;
-    let runs = nodes.to_read(|runs| Ok(vec![kept.under(&top.digest, &top.media_type, runs)?])).await?;
-    let mut content = kept.under(&top.digest, &top.media_type, &runs)?;
+    let (files, top) = listener.finish()?;
+    let runs = nodes.to_read(|runs| Ok(vec![files.under(&top.digest, &top.media_type, runs)?])).await?;
+    let mut content = files.under(&top.digest, &top.media_type, &runs)?;
     // Of an index that lacks some platform's content, as after a pull, Docker pushes one manifest alone.
-    if let (Held::Image(read), ImageStore::Containerd) = (&mut content, host.image_store)
+    if let (ForTheNodes::Image(read), ImageStore::Containerd) = (&mut content, host.image_store)
         && read.digest != image.listed_id
     {
-        let is_proved = lists(&with_manifests(host, &image.name).await?, &image.listed_id, &read.digest);
+        let is_proved =
+            lists(&with_manifests(host, &host.spelling_of(&image.name)).await?, &image.listed_id, &read.digest);
         ensure!(is_proved, "Docker pushed the manifest {}, and does not list it under that image", read.digest);
         read.digest.clone_from(&image.listed_id);
     }
-    if let (Held::Image(read), RuntimeKind::Podman) = (&content, host.kind) {
+    if let (ForTheNodes::Image(read), RuntimeKind::Podman) = (&content, host.kind) {
         let layers = read.layers.clone();
         tokio::task::spawn_blocking(move || layers.iter().try_for_each(remember_plain_size)).await??;
     }

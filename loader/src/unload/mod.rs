@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::future::{join_all, try_join_all};
 use kube::Client;
 use loadproof_cluster::{cluster::Cluster, runtime::Runtime};
-use loadproof_model::exit::BadInput;
+use loadproof_model::Error::BadInput;
 use serde::Serialize;
 
 use self::plan::{Plan, Target};
@@ -32,7 +32,6 @@ pub struct Removal {
 
 /// Which images go.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Selection {
     /// These names, or the images with these IDs, unless one is in use.
     Names(Vec<String>),
@@ -48,7 +47,6 @@ pub enum Selection {
 
 /// What an unload did, or would do.
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Unloaded {
     /// What went from each node.
     pub nodes: Vec<UnloadedNode>,
@@ -56,13 +54,12 @@ pub struct Unloaded {
     pub refusals: BTreeSet<String>,
     /// What may come as a surprise.
     pub warnings: BTreeSet<String>,
-    /// What we could not tell or do.
+    /// What we could not check or do.
     pub doubts: Vec<String>,
 }
 
 /// What went from one node.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct UnloadedNode {
     /// Its name.
     pub name: String,
@@ -74,7 +71,6 @@ pub struct UnloadedNode {
 
 /// An image that lost some or all of its names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[non_exhaustive]
 pub struct Removed {
     /// Its config digest.
     pub id: String,

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use loadproof_cluster::archive::contents::names_for;
-use loadproof_model::{exit::BadInput, judge::lookup_name, reference::Reference, text};
+use loadproof_model::{Error::BadInput, judge::lookup_name, reference::Reference, text};
 
 use super::Removed;
 use crate::inventory::{Build, Inventory, Needs, is_given};

@@ -22,7 +22,7 @@ pub(super) async fn on_host(hosts: &[Runtime], inventories: &[Inventory]) -> Res
         BTreeSet::from_iter(doubtful.flat_map(Build::chosen_names).filter(|name| name.parse::<Reference>().is_ok()));
     let lookups = stream::iter(names).map(|name| host::find(hosts, name)).buffered(LOOKUPS_AT_ONCE);
     let found: Vec<_> = lookups.try_collect().await?;
-    Ok(found.into_iter().flatten().map(|image| image.listed_id).collect())
+    Ok(found.into_iter().flatten().map(|image| image.listed.listed_id).collect())
 }
 
 /// Docker's containerd image store lists an image by its manifest or index, which a node has as a target or in a name.

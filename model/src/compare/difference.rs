@@ -7,14 +7,12 @@ use serde::Serialize;
 
 use crate::{
     finding::FindingId,
-    report::{CheckReport, Verdict},
-    runs::SKIPPED_BY_NATURE,
+    report::{CheckReport, SkipKind, Verdict},
     text,
 };
 
 /// How one check differs.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Difference {
     /// In which way.
     pub change: Change,
@@ -79,7 +77,7 @@ fn difference(
         (None, Some(new)) if is_bad(new) => (Change::Broke, details(None, new)),
         _ => (Change::OneSided, Vec::new()),
     };
-    let is_natural = if new.is_some() { SKIPPED_BY_NATURE.contains(&&*check) } else { cannot_run(&check) };
+    let is_natural = new.map_or_else(|| cannot_run(&check), |new| new.kind_of_skip() == SkipKind::NothingToCheck);
     let is_lacking = change == Change::OneSided && old.filter(has_run).is_some() && !is_natural;
     let is_provoked = old.iter().chain(&new).any(|check| check.provoked);
     Difference { change, check, summary, details, is_provoked, is_lacking }

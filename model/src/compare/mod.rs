@@ -9,7 +9,6 @@ use crate::{exit::Exit, report::CellReport, runs::Listed};
 
 /// Two sets of cells, side by side.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Comparison<'a> {
     /// The cells that correspond, old then new, with their differences.
     pub pairs: Vec<(&'a CellReport, &'a CellReport, Vec<Difference>)>,

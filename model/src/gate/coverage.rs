@@ -2,16 +2,9 @@
 
 use super::{Listed, RequiredCell};
 use crate::{
-    report::{CellReport, CheckReport, Profile, Verdict},
-    runs::SKIPPED_BY_NATURE,
+    report::{CellReport, CheckReport, Profile, SkipKind, Verdict},
     text,
 };
-
-/// Begins the reason of a check whose input a `--loader` does not take.
-pub const LOADER_LACKS: &str = "--loader has no";
-
-/// The reason of a check that says nothing about a `--loader`.
-pub const ABOUT_THE_OWN_LOADER: &str = "it is about the provider's own loader";
 
 pub(super) fn gaps(required: &RequiredCell, cell: &CellReport, catalogue: &[Listed]) -> Vec<String> {
     let mut gaps: Vec<String> = required.scenarios.iter().filter_map(|name| uncovered(cell, name)).collect();
@@ -39,11 +32,11 @@ pub(super) fn gaps(required: &RequiredCell, cell: &CellReport, catalogue: &[List
 
 /// Whether the policy or the cell's nature explains a skip.
 fn is_accounted_for(check: &CheckReport, required: &RequiredCell) -> bool {
-    let reason = check.reason.as_deref().unwrap_or_default();
-    let is_natural = match check.id().as_str() {
-        "deep-path-truncation/upgrade-controller" if required.upgrade_controller.is_none() => true,
-        id if SKIPPED_BY_NATURE.contains(&id) => true,
-        _ => required.loader.is_some() && (reason.starts_with(LOADER_LACKS) || reason == ABOUT_THE_OWN_LOADER),
+    let is_natural = match check.kind_of_skip() {
+        SkipKind::NothingToCheck => true,
+        SkipKind::NotForThisLoader => required.loader.is_some(),
+        SkipKind::NoUpgradeController => required.upgrade_controller.is_none(),
+        SkipKind::Other => false,
     };
     is_natural || required.allow_skips.iter().any(|name| *name == check.scenario || *name == check.id())
 }

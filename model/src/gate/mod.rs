@@ -8,7 +8,6 @@ mod results;
 mod tests;
 mod waivers;
 
-pub use coverage::{ABOUT_THE_OWN_LOADER, LOADER_LACKS};
 use jiff::civil::Date;
 pub use policy::{Policy, RequiredCell};
 

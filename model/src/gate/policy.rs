@@ -22,7 +22,6 @@ use crate::{
 
 /// A policy, with each cell's settings filled in.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Policy {
     /// The cells that must have run.
     pub cells: Vec<RequiredCell>,
@@ -34,7 +33,6 @@ pub struct Policy {
 
 /// A cell that must have run. A setting that is absent is free, except `loader`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct RequiredCell {
     /// Its name in reports.
     pub name: String,

@@ -9,7 +9,6 @@ const CRASHED: i32 = 126;
 /// What a loader owes for its input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Promise {
     /// It must load it.
     Loads,

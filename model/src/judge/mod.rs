@@ -80,7 +80,7 @@ pub struct Evidence {
 pub struct Judgement {
     /// What is wrong.
     pub findings: Vec<Finding>,
-    /// What we could not tell.
+    /// What we could not check.
     pub doubts: Vec<String>,
 }
 

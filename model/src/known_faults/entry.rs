@@ -16,7 +16,6 @@ use crate::{
 /// One `[[fault]]` table. A condition that is absent holds everywhere.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-#[non_exhaustive]
 pub struct KnownFault {
     /// Its name in reports, as in `kind#3306`. Several entries may share one.
     pub id: String,
@@ -80,7 +79,6 @@ pub struct KnownFault {
 /// Something in the engine's events that gives a race away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum EngineSign {
     /// The loader went on from a command that it had started in a container, before that had ended.
     UnawaitedExec,

@@ -3,6 +3,7 @@
 mod merge;
 mod read;
 pub mod samples;
+mod skip;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +11,7 @@ pub(crate) use merge::merged_by;
 pub use read::REPORT_FILE;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use skip::SkipKind;
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
 use crate::{
@@ -31,7 +33,7 @@ word! {
         Fail,
         /// The check did not run; the reason says why.
         Skip,
-        /// We could not tell; the reason says why.
+        /// We could not check; the reason says why.
         Error,
     }
 }
@@ -196,9 +198,12 @@ pub struct CheckReport {
     /// What it covered, as in `2 images, 2 nodes`.
     #[serde(default)]
     pub summary: String,
-    /// Why it was skipped, why we could not tell, or why a provoked check failed.
+    /// Why it was skipped, why we could not check, or why a provoked check failed.
     #[serde(default)]
     pub reason: Option<String>,
+    /// What kind of reason a skip has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skip_kind: Option<SkipKind>,
     /// What the check has to say beside its verdict.
     #[serde(default)]
     pub notes: Vec<String>,
@@ -325,6 +330,7 @@ impl CheckReport {
             claim: String::new(),
             summary: String::new(),
             reason: None,
+            skip_kind: None,
             notes: Vec::new(),
             flaky: false,
             rounds: Vec::new(),

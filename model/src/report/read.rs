@@ -4,14 +4,14 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::{Report, SCHEMA};
-use crate::{exit::BadInput, reference::Reference, text};
+use crate::{Error::BadInput, reference::Reference, text};
 
 /// The name of the file from which all others are made.
 pub const REPORT_FILE: &str = "report.json";
 
 impl Report {
     /// Parses the text of a `report.json`, which errors call `name`.
-    pub fn parse(json: &str, name: &str) -> Result<Self, BadInput> {
+    pub fn parse(json: &str, name: &str) -> crate::Result<Self> {
         let explain = |error: serde_json::Error| match error.is_eof() {
             true => BadInput(format!("{name} is cut short: {error}")),
             false => BadInput(format!("{name} is not a loadproof report: {error}")),

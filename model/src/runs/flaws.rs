@@ -19,7 +19,6 @@ use crate::{
 
 /// One reason not to trust the reports. It is shown as `kind: detail`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Flaw {
     /// Its kind.
     pub kind: FlawKind,
@@ -31,7 +30,6 @@ pub struct Flaw {
 
 /// The kinds of flaws, by the names that a red gate gives them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, VariantArray)]
-#[non_exhaustive]
 pub enum FlawKind {
     /// A run broke off, or its file is cut short.
     #[strum(serialize = "incomplete report")]

@@ -12,9 +12,6 @@ use crate::{
     report::{CellReport, Profile, Report},
 };
 
-/// The runtime's socket is at the default path; a loader is right to refuse a foreign image.
-pub(crate) const SKIPPED_BY_NATURE: [&str; 2] = ["host-setup/socket-elsewhere", "platforms/wrong-architecture"];
-
 /// A run's report, and what to call it.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -39,7 +36,6 @@ pub struct Listed {
 
 /// Reports that have been read together.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Runs {
     /// Each report, with only the known faults that an entry explains.
     pub sources: Vec<Source>,

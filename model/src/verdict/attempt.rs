@@ -73,6 +73,7 @@ pub(super) fn by_findings(record: &CheckRecord, attempt: &Attempt) -> CheckRepor
         provoked: !provoked.is_empty(),
         claim: record.claim.clone(),
         reason,
+        skip_kind: attempt.skip_kind.filter(|_| verdict == Verdict::Skip),
         findings: attempt.findings,
         summary: attempt.summary,
         notes: attempt.notes,

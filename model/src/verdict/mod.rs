@@ -51,7 +51,6 @@ pub enum Control {
 
 /// A check's verdict.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Decision {
     /// The verdict and all that goes with it.
     pub report: CheckReport,

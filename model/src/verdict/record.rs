@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     finding::{Finding, FindingId},
-    report::{CellReport, LoadReport, Span},
+    report::{CellReport, LoadReport, SkipKind, Span},
     witness::execs::Unawaited,
 };
 
@@ -22,7 +22,6 @@ pub struct CellRecord {
 /// All that happened in one check of one cell.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct CheckRecord {
     /// The scenario's name.
     pub scenario: String,
@@ -39,10 +38,12 @@ pub struct CheckRecord {
 /// One run of a check's function.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Attempt {
     /// How it ended.
     pub ending: Ending,
+    /// What kind of reason it has, if it was skipped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_kind: Option<SkipKind>,
     /// How many times a witness was asked. An attempt that asked none has proved nothing.
     pub judgements: usize,
     /// What the judge found.
@@ -70,14 +71,13 @@ pub struct Attempt {
 /// How an attempt ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Ending {
     /// At its end, or at its first findings.
     #[default]
     Whole,
     /// It cannot run here, for this reason.
     Skipped(String),
-    /// We could not tell, for this reason.
+    /// We could not check, for this reason.
     Error(String),
 }
 

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 /// What became of a container.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum ContainerFate {
     /// It ran and printed this.
     Printed(String),

@@ -31,7 +31,10 @@ const START_LIMIT: Duration = Duration::from_secs(120);
 
 pub(super) async fn check(trial: Trial) -> Outcome {
     let Some(controller) = trial.host().upgrade_controller() else {
-        return Err(Stop::Skip("it needs the controller's image: give --upgrade-controller REF".to_owned()));
+        return Err(Stop::SkipAs(
+            SkipKind::NoUpgradeController,
+            "it needs the controller's image: give --upgrade-controller REF".to_owned(),
+        ));
     };
     let image = like_the_reported(&trial);
     load(&trial, slice::from_ref(&image)).await?;

@@ -16,8 +16,9 @@ use loadproof_cluster::{cache::Cache, plan::CellPlan, progress};
 use loadproof_harness::setup::{self, Choices, Needs};
 use loadproof_lab::{Lab, Setup};
 use loadproof_model::{
+    Error::BadInput,
     cell::{NodeOrigin, ProviderKind, RuntimeKind},
-    exit::{BadInput, Exit},
+    exit::Exit,
 };
 
 use self::{floor::Floor, run::Run};
@@ -196,11 +197,13 @@ impl Bench<'_> {
 }
 
 fn with_the_default_cell(mut choices: Choices) -> Result<Choices> {
-    ensure!(choices.containerd.is_none(), BadInput("bench does not take --containerd".to_owned()));
+    let has_versions =
+        choices.containerd.is_some() || choices.kubernetes.is_some() || choices.runtime_version.is_some();
+    ensure!(!has_versions, BadInput("bench does not take --containerd, --kubernetes or --runtime-version".to_owned()));
     if choices.runtimes.is_empty() {
         choices.runtimes.push(RuntimeKind::Docker);
     }
-    if choices.providers.is_empty() && choices.k3d.is_none() {
+    if choices.providers.is_empty() && choices.programs.0.keys().all(|kind| *kind == ProviderKind::Kind) {
         choices.providers.push(ProviderKind::Kind);
     }
     Ok(choices)

@@ -15,7 +15,7 @@ use clap::CommandFactory;
 use clap_complete::{Generator, Shell};
 use flate2::{Compression, write::GzEncoder};
 use loadproof_cluster::{command::Command, progress};
-use loadproof_model::exit::{BadInput, Exit};
+use loadproof_model::{Error::BadInput, exit::Exit};
 use sha2::{Digest, Sha256};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

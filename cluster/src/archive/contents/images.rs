@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use loadproof_model::text::short_id;
 use oci_spec::image::{self as oci, ImageManifestBuilder, MediaType};
 
-use super::{Image, Kept, KeptFile, Layer};
+use super::{ArchiveFile, ArchiveFiles, Image, Layer};
 use crate::archive::{
     Blob, Containerd, Platform,
+    bounded::List,
     documents::{Config, Descriptor, DockerImage, Listing},
-    json::List,
     media::{self, Unpacking},
     packing::Packing,
 };
@@ -28,7 +28,7 @@ pub struct Runs {
 }
 
 /// What a manifest or an index holds for the nodes.
-pub enum Held {
+pub enum ForTheNodes {
     /// Their build, with no name yet.
     Image(Box<Image>),
     /// No build for them, but for these.
@@ -38,28 +38,31 @@ pub enum Held {
 }
 
 /// A layer as its manifest lists it, and its file if there is one.
-type ListedLayer<'a> = (String, u64, Option<&'a KeptFile>);
+type ListedLayer<'a> = (String, u64, Option<&'a ArchiveFile>);
 
-impl Kept {
+impl ArchiveFiles {
     /// All that it lists at its top, without the names.
-    pub fn all(&self, runs: &Runs) -> loadproof_model::Result<Vec<Held>> {
+    pub fn all(&self, runs: &Runs) -> loadproof_model::Result<Vec<ForTheNodes>> {
         Ok(self.list(runs)?.into_iter().map(|(_, held)| held).collect())
     }
 
     /// What the manifest or index with this digest holds.
-    pub fn under(&self, digest: &str, media_type: &str, runs: &Runs) -> loadproof_model::Result<Held> {
+    pub fn under(&self, digest: &str, media_type: &str, runs: &Runs) -> loadproof_model::Result<ForTheNodes> {
         let mut allowance = MOST_DOCUMENTS_OF_AN_IMAGE;
         Ok(self.descend(digest, media_type, runs, &mut allowance)?)
     }
 
-    pub(super) fn list(&self, runs: &Runs) -> Result<Vec<(Vec<String>, Held)>> {
-        let index = self.at("index.json").map(KeptFile::json::<Listing>).transpose()?;
+    pub(super) fn list(&self, runs: &Runs) -> Result<Vec<(Vec<String>, ForTheNodes)>> {
+        let index = self.at("index.json").map(ArchiveFile::json::<Listing>).transpose()?;
         // Early Docker 25 leaves an image that was saved by digest out of its index.
         if let Some((index, _)) = index.filter(|(index, _)| !index.manifests.is_empty()) {
             let listed = |top: &Descriptor| {
                 let name = top.containerd_name().or(top.oci_name()).filter(|name| name.contains(['/', ':', '@']));
-                let held =
-                    if top.is_attestation() { Held::Artifact } else { self.under(&top.digest, &top.media_type, runs)? };
+                let held = if top.is_attestation() {
+                    ForTheNodes::Artifact
+                } else {
+                    self.under(&top.digest, &top.media_type, runs)?
+                };
                 Ok((Vec::from_iter(name.map(str::to_owned)), held))
             };
             return index.manifests.iter().map(listed).collect();
@@ -70,22 +73,22 @@ impl Kept {
         listed.iter().map(|one| Ok((names(one), self.of_docker(one, runs)?))).collect()
     }
 
-    fn descend(&self, digest: &str, media_type: &str, runs: &Runs, allowance: &mut usize) -> Result<Held> {
+    fn descend(&self, digest: &str, media_type: &str, runs: &Runs, allowance: &mut usize) -> Result<ForTheNodes> {
         *allowance = allowance.checked_sub(1).context("its indexes nest too deeply")?;
         if !media::is_index(media_type) && !media::is_manifest(media_type) {
-            return Ok(Held::Artifact);
+            return Ok(ForTheNodes::Artifact);
         }
         let (listing, blob) = self.document(digest)?.json::<Listing>()?;
         let target = blob.descriptor(media_type.into());
         if media::is_manifest(media_type) {
             if !media::is_config(&listing.config.media_type) {
-                return Ok(Held::Artifact);
+                return Ok(ForTheNodes::Artifact);
             }
             let layer =
                 |one: &Descriptor| (one.digest.to_string(), one.size.unsigned_abs(), self.with_digest(&one.digest));
             let layers = listing.layers.iter().map(layer).collect();
             let held = assemble(self.document(&listing.config.digest)?, layers, (target, blob), runs)?;
-            if matches!(held, Held::Image(_)) {
+            if matches!(held, ForTheNodes::Image(_)) {
                 listing.layers.iter().try_for_each(|layer| self.check_listed(layer))?;
             }
             return Ok(held);
@@ -97,22 +100,22 @@ impl Kept {
         let mut others: BTreeSet<String> = BTreeSet::new();
         for child in read.iter().copied().chain(listing.manifests.iter().filter(is_emulated)).filter(is_present) {
             match self.descend(&child.digest, &child.media_type, runs, allowance)? {
-                Held::Image(mut image) => {
+                ForTheNodes::Image(mut image) => {
                     image.digest = digest.to_owned();
                     // Otherwise a node would want other content too, or find none, so it gets the manifest alone.
                     if read.len() == 1 && image.emulated.is_none() && media::is_manifest(&child.media_type) {
                         image.target = target;
                         image.documents.push(blob);
                     }
-                    return Ok(Held::Image(image));
+                    return Ok(ForTheNodes::Image(image));
                 }
-                Held::Foreign(has) => others.extend(has),
-                Held::Artifact => {}
+                ForTheNodes::Foreign(has) => others.extend(has),
+                ForTheNodes::Artifact => {}
             }
         }
         let listed = listing.manifests.iter().filter(is_present).filter_map(Descriptor::platform);
         others.extend(listed.map(|own| own.to_string()));
-        Ok(Held::Foreign(others))
+        Ok(ForTheNodes::Foreign(others))
     }
 
     /// A layer may be left out, as the nodes may have it. One that is there must be what its manifest says.
@@ -130,14 +133,14 @@ impl Kept {
         }
     }
 
-    fn of_docker(&self, listed: &DockerImage, runs: &Runs) -> Result<Held> {
+    fn of_docker(&self, listed: &DockerImage, runs: &Runs) -> Result<ForTheNodes> {
         let at = |path: &str| self.at(path).with_context(|| format!("it lacks the file {path}"));
         let (config, layers) =
             (at(&listed.config)?, listed.layers.iter().map(|path| at(path)).collect::<Result<Vec<_>>>()?);
-        let describe = |file: &KeptFile, kind| {
+        let describe = |file: &ArchiveFile, kind| {
             anyhow::Ok(oci::Descriptor::new(kind, file.size, file.digest.parse::<oci::Digest>()?))
         };
-        let kind_of = |layer: &KeptFile| match layer.packing {
+        let kind_of = |layer: &ArchiveFile| match layer.packing {
             None => MediaType::ImageLayer,
             Some(Packing::Gzip) => MediaType::ImageLayerGzip,
             Some(Packing::Zstd) => MediaType::ImageLayerZstd,
@@ -150,7 +153,7 @@ impl Kept {
         assemble(config, layers, (manifest.descriptor(MediaType::ImageManifest), manifest), runs)
     }
 
-    fn document(&self, digest: &str) -> Result<&KeptFile> {
+    fn document(&self, digest: &str) -> Result<&ArchiveFile> {
         self.with_digest(digest)
             .with_context(|| format!("the manifest or config {} is missing or corrupt", short_id(digest)))
     }
@@ -164,18 +167,18 @@ pub fn no_build(name: &str, has: &BTreeSet<String>, platform: &Platform) -> Stri
 }
 
 fn assemble(
-    config: &KeptFile,
+    config: &ArchiveFile,
     layers: Vec<ListedLayer>,
     (target, manifest): (oci::Descriptor, Blob),
     runs: &Runs,
-) -> Result<Held> {
+) -> Result<ForTheNodes> {
     let (settings, config) = config.json::<Config>()?;
     if settings.rootfs.is_none() || ["", "unknown"].contains(&&*settings.os) {
-        return Ok(Held::Artifact);
+        return Ok(ForTheNodes::Artifact);
     }
     let emulated = Some(settings.platform()).filter(|own| !runs.is_native(own));
     if let Some(foreign) = emulated.as_ref().filter(|own| !runs.is_emulated(own)) {
-        return Ok(Held::Foreign([foreign.to_string()].into()));
+        return Ok(ForTheNodes::Foreign([foreign.to_string()].into()));
     }
     let (id, count) = (config.digest().to_string(), settings.diff_ids().len());
     ensure!(
@@ -196,7 +199,7 @@ fn assemble(
         Ok(Layer { digest, size, diff_id, blob: file.and_then(|file| file.blob.clone()) })
     };
     let diff_ids = settings.diff_ids().iter().map(|diff_id| diff_id.to_string());
-    Ok(Held::Image(Box::new(Image {
+    Ok(ForTheNodes::Image(Box::new(Image {
         layers: layers.into_iter().zip(diff_ids).map(layer).collect::<Result<_>>()?,
         names: BTreeSet::new(),
         digest: target.digest().to_string(),

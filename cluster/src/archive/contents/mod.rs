@@ -2,8 +2,8 @@
 //!
 //! Unlike a node's importer, it takes a sparse index, any compression, and every spelling of a name.
 
+mod files;
 mod images;
-mod kept;
 mod naming;
 #[cfg(test)]
 mod tests;
@@ -14,8 +14,8 @@ use loadproof_model::{reference::Reference, text::short_id};
 use oci_spec::image::Descriptor;
 
 pub use self::{
-    images::{Held, Runs, no_build},
-    kept::{Kept, KeptFile, Stretch, plain_size},
+    files::{ArchiveFile, ArchiveFiles, IncomingFile, plain_size},
+    images::{ForTheNodes, Runs, no_build},
     naming::DigestNames,
 };
 use super::{Blob, Platform, stored::Stored};

@@ -6,7 +6,7 @@ use loadproof_model::{
     text::short_id,
 };
 
-use super::{Held, Image, Kept, Runs, names_for, no_build};
+use super::{ArchiveFiles, ForTheNodes, Image, Runs, names_for, no_build};
 
 /// Names with a digest that come from outside an archive. ko prints such a name, and writes it into no archive.
 #[derive(Clone, Debug, Default)]
@@ -17,7 +17,7 @@ pub struct DigestNames {
     pub vouched_for: Vec<Reference>,
 }
 
-impl Kept {
+impl ArchiveFiles {
     /// Every image under the names that a pod would look it up by, and warnings.
     pub fn named_images(&self, runs: &Runs, given: &DigestNames) -> loadproof_model::Result<(Vec<Image>, Vec<String>)> {
         Ok(self.name(runs, given)?)
@@ -30,7 +30,7 @@ impl Kept {
             let written = names.iter().filter(|name| !is_image_id(name) && !is_import_name(name));
             let references = written.map(|name| name.parse()).collect::<Result<Vec<Reference>, _>>()?;
             match (held, references.first()) {
-                (Held::Image(image), _) => {
+                (ForTheNodes::Image(image), _) => {
                     let is_true = |one: &&Reference| one.digest.as_ref().is_none_or(|own| *own == image.digest);
                     if let Some(untrue) = references.iter().find(|one| has_digests && !is_true(one)) {
                         bail!("{untrue} names a digest that its content does not have");
@@ -41,8 +41,8 @@ impl Kept {
                         Image { names: references.iter().chain(matched).flat_map(names_for).collect(), ..*image };
                     if image.names.is_empty() { nameless.push(image) } else { images.push(image) }
                 }
-                (Held::Foreign(has), Some(name)) => bail!(no_build(&name.to_string(), &has, &runs.own)),
-                (Held::Artifact, Some(name)) => {
+                (ForTheNodes::Foreign(has), Some(name)) => bail!(no_build(&name.to_string(), &has, &runs.own)),
+                (ForTheNodes::Artifact, Some(name)) => {
                     warnings.push(format!("{name} is no image that can run, and is left out"))
                 }
                 (_, None) => {}

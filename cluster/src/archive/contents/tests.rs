@@ -4,7 +4,7 @@ use std::{collections::HashSet, fs::File, io::Write};
 
 use rstest::rstest;
 
-use super::{DigestNames, Image, Kept, Runs};
+use super::{ArchiveFiles, DigestNames, Image, Runs};
 use crate::archive::{
     Blob,
     write::{Compression, Content, Files},
@@ -28,7 +28,7 @@ fn bytes(files: &Files) -> Vec<u8> {
 }
 
 fn read(bytes: &[u8]) -> Result<Vec<Image>, String> {
-    Kept::of_stream(bytes, &HashSet::new())
+    ArchiveFiles::of_stream(bytes, &HashSet::new())
         .and_then(|kept| Ok(kept.named_images(&nodes(), &DigestNames::default())?.0))
         .map_err(|error| format!("{error:#}"))
 }
@@ -59,8 +59,10 @@ fn a_file_gives_the_same_layers_however_it_is_compressed(
         (tempfile::tempdir().unwrap(), [["base", "a"], ["base", "b"]].map(|layers| content("amd64", &layers)));
     let path = folder.path().join("images");
     Files::docker([("a:v1", &a), ("b:v1", &b)]).write(&path, compression).unwrap();
-    let (images, _) =
-        Kept::of_file(File::open(path).unwrap()).unwrap().named_images(&nodes(), &DigestNames::default()).unwrap();
+    let (images, _) = ArchiveFiles::of_file(File::open(path).unwrap())
+        .unwrap()
+        .named_images(&nodes(), &DigestNames::default())
+        .unwrap();
     let mut text = Vec::new();
     images
         .iter()
@@ -89,7 +91,7 @@ fn a_sparse_index_gives_the_nodes_platform_and_keeps_its_digest() {
 fn a_layer_that_no_node_needs_is_not_kept() {
     let image = content("amd64", &["base", "top"]);
     let unneeded = [image.layers[0].digest().to_string()].into();
-    let kept = Kept::of_stream(&bytes(&Files::docker([("app:v1", &image)]))[..], &unneeded).unwrap();
+    let kept = ArchiveFiles::of_stream(&bytes(&Files::docker([("app:v1", &image)]))[..], &unneeded).unwrap();
     let (images, _) = kept.named_images(&nodes(), &DigestNames::default()).unwrap();
     assert_eq!(
         Vec::from_iter(images[0].layers.iter().map(|layer| (layer.size, layer.blob.is_some()))),
@@ -138,7 +140,7 @@ fn an_emulated_build_is_taken_last_and_without_its_index(
     let children = children.collect();
     let index = files.add_index(children);
     files.name(vec![("app:v1", index.clone())]);
-    let kept = Kept::of_stream(&bytes(&files)[..], &HashSet::new()).unwrap();
+    let kept = ArchiveFiles::of_stream(&bytes(&files)[..], &HashSet::new()).unwrap();
     let with = |emulator: &str| {
         kept.named_images(&Runs { emulated: vec![emulator.parse().unwrap()], ..nodes() }, &DigestNames::default())
     };
@@ -165,7 +167,7 @@ fn a_name_from_outside_goes_to_the_image_with_its_digest_and_earlier_builds_are_
     let named = |digest: &str| {
         let names = vec![format!("x.test/app@{digest}").parse().unwrap()];
         let given = DigestNames { to_match: names.clone(), vouched_for: names };
-        Kept::of_folder(folder.path()).unwrap().named_images(&nodes(), &given)
+        ArchiveFiles::of_folder(folder.path()).unwrap().named_images(&nodes(), &given)
     };
     let (images, warnings) = named(builds[1].digest().as_ref()).unwrap();
     assert_eq!((images.len(), images[0].target.digest(), warnings.len()), (1, builds[1].digest(), 0));
@@ -189,7 +191,7 @@ fn a_docker_archive_takes_a_digest_only_on_the_users_word(
     let names = vec![format!("{name}@sha256:{}", "0".repeat(64)).parse().unwrap()];
     let given = DigestNames { vouched_for: if is_typed { names.clone() } else { Vec::new() }, to_match: names };
     let (images, warnings) =
-        Kept::of_stream(&archive[..], &HashSet::new()).unwrap().named_images(&nodes(), &given).unwrap();
+        ArchiveFiles::of_stream(&archive[..], &HashSet::new()).unwrap().named_images(&nodes(), &given).unwrap();
     assert_eq!(images.iter().position(|image| image.names.len() == 2), named);
     assert_eq!(warnings.len(), usize::from(named.is_some() || !is_typed));
 }

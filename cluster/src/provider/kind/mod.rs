@@ -12,7 +12,7 @@ use loadproof_model::{Result, cell::RuntimeKind};
 use super::{Blueprint, BugForm, Capability, Facts, KUBECONFIG, Log, Provider, Recipe, Topic, words};
 use crate::{
     command::Command,
-    loader::{Input, Loader, Request, Unsupported, Way},
+    loader::{Input, LoadMode, Loader, Request, Unsupported},
     patience::Patience,
     plan::CellPlan,
     runtime::Runtime,
@@ -112,7 +112,7 @@ impl Provider for Kind {
         Some(Command::of(["sed", "-i", "-E", by_name, "/etc/kubernetes/kubelet.conf"]))
     }
 
-    fn calls_docker(&self, way: Way) -> bool {
+    fn calls_docker(&self, way: LoadMode) -> bool {
         way.input == Input::Images
     }
 

@@ -6,7 +6,7 @@ use loadproof_model::cell::RuntimeKind;
 
 use super::{
     Discovery, Obstacle,
-    engine::{self, DOCKERS_SOCKET, Engine, Silence},
+    engine::{self, DOCKERS_SOCKET, Engine, NoAnswer},
     on_path, socket_of,
 };
 use crate::{command::Command, setting};
@@ -28,7 +28,7 @@ pub(super) async fn find() -> Discovery {
 }
 
 /// `is_expected`: the user named this socket or installed an engine, so silence means stopped, not absent.
-fn judge(answer: Result<Engine, Silence>, program: &Path, socket: &Path, is_expected: bool) -> Discovery {
+fn judge(answer: Result<Engine, NoAnswer>, program: &Path, socket: &Path, is_expected: bool) -> Discovery {
     let refuses = |why: String, mend: &str| Discovery::Refuses { why, mend: mend.to_owned() };
     match answer {
         Ok(engine) if engine.kind == RuntimeKind::Podman => {
@@ -36,10 +36,10 @@ fn judge(answer: Result<Engine, Silence>, program: &Path, socket: &Path, is_expe
         }
         Ok(engine) if engine.rootless && !engine.has_controllers => Obstacle::no_delegation(RuntimeKind::Docker).into(),
         Ok(engine) => Discovery::Found(engine.into_runtime(program, socket)),
-        Err(silence @ Silence::NoSocket(_)) if !is_expected => {
+        Err(silence @ NoAnswer::NoSocket(_)) if !is_expected => {
             Discovery::Absent(format!("{} is a client with no engine: {silence}", program.display()))
         }
-        Err(silence @ Silence::Denied(_)) => {
+        Err(silence @ NoAnswer::Denied(_)) => {
             refuses(silence.to_string(), "join the socket's group (`sudo usermod -aG docker $USER`), then log in again")
         }
         Err(silence) => refuses(
@@ -93,11 +93,11 @@ mod tests {
     use super::*;
 
     #[rstest]
-    #[case::bare_client(Silence::NoSocket("s".into()), false, None)]
-    #[case::stopped(Silence::NoSocket("s".into()), true, Some("start Docker"))]
-    #[case::crashed(Silence::Dead("s".into(), "refused".into()), false, Some("start Docker"))]
-    #[case::not_in_the_group(Silence::Denied("s".into()), false, Some("usermod"))]
-    fn only_a_bare_client_is_absent(#[case] silence: Silence, #[case] is_expected: bool, #[case] hint: Option<&str>) {
+    #[case::bare_client(NoAnswer::NoSocket("s".into()), false, None)]
+    #[case::stopped(NoAnswer::NoSocket("s".into()), true, Some("start Docker"))]
+    #[case::crashed(NoAnswer::Dead("s".into(), "refused".into()), false, Some("start Docker"))]
+    #[case::not_in_the_group(NoAnswer::Denied("s".into()), false, Some("usermod"))]
+    fn only_a_bare_client_is_absent(#[case] silence: NoAnswer, #[case] is_expected: bool, #[case] hint: Option<&str>) {
         match (judge(Err(silence), Path::new("docker"), Path::new("s"), is_expected), hint) {
             (Discovery::Absent(_), None) => {}
             (Discovery::Refuses { mend, .. }, Some(hint)) => assert!(mend.contains(hint), "{mend}"),

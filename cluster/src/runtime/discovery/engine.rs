@@ -52,7 +52,7 @@ pub(super) struct Engine {
 
 /// Why an engine did not answer.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Silence {
+pub(super) enum NoAnswer {
     #[error("there is no socket at {0}")]
     NoSocket(PathBuf),
     #[error("permission denied on {0}")]
@@ -61,11 +61,11 @@ pub(super) enum Silence {
     Dead(PathBuf, String),
 }
 
-pub(super) async fn ask(socket: &Path) -> Result<Engine, Silence> {
-    let dead = |error: &dyn std::error::Error| Silence::Dead(socket.to_owned(), error.to_string());
+pub(super) async fn ask(socket: &Path) -> Result<Engine, NoAnswer> {
+    let dead = |error: &dyn std::error::Error| NoAnswer::Dead(socket.to_owned(), error.to_string());
     UnixStream::connect(socket).await.map_err(|error| match error.kind() {
-        ErrorKind::NotFound => Silence::NoSocket(socket.to_owned()),
-        ErrorKind::PermissionDenied => Silence::Denied(socket.to_owned()),
+        ErrorKind::NotFound => NoAnswer::NoSocket(socket.to_owned()),
+        ErrorKind::PermissionDenied => NoAnswer::Denied(socket.to_owned()),
         _ => dead(&error),
     })?;
     let answers = async {
@@ -160,8 +160,8 @@ mod tests {
     async fn a_missing_socket_is_told_from_a_dead_one() {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("api.sock");
-        assert!(matches!(ask(&socket).await, Err(Silence::NoSocket(_))));
+        assert!(matches!(ask(&socket).await, Err(NoAnswer::NoSocket(_))));
         drop(std::os::unix::net::UnixListener::bind(&socket).unwrap());
-        assert!(matches!(ask(&socket).await, Err(Silence::Dead(..))));
+        assert!(matches!(ask(&socket).await, Err(NoAnswer::Dead(..))));
     }
 }

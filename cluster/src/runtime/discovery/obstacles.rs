@@ -1,4 +1,4 @@
-//! What keeps a runtime that is there from running clusters, each with the line that mends it.
+//! What keeps a runtime that is there from running clusters, each with the line that fixes it.
 
 use std::{
     fs,
@@ -15,7 +15,7 @@ const DELEGATE: &str = "sudo mkdir -p /etc/systemd/system/user@.service.d && pri
 
 /// Something that only the user can change.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{why}\n  to mend it: {mend}")]
+#[error("{why}\n  to fix it: {mend}")]
 pub struct Obstacle {
     /// What is wrong.
     pub why: String,

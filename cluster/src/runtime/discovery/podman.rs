@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     Discovery, Obstacle,
-    engine::{self, PODMAN_SETTINGS, Silence},
+    engine::{self, NoAnswer, PODMAN_SETTINGS},
     obstacles::{KIND_CONTROLLERS, lacks_delegation},
     on_path, socket_of,
 };
@@ -105,7 +105,7 @@ async fn at_address(program: &Path, address: &str) -> Discovery {
             }
             Discovery::Found(runtime)
         }
-        Err(silence @ Silence::Denied(_)) => {
+        Err(silence @ NoAnswer::Denied(_)) => {
             refuses(silence.to_string(), "run as the socket's owner, or unset CONTAINER_HOST to use your own podman")
         }
         Err(silence) => refuses(

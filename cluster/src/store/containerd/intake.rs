@@ -40,7 +40,7 @@ impl ContainerdIntake {
         let asked =
             [Command::of(["uname", "-m"]), ctr().arg("--version"), crictl().args(["imagefsinfo", "-o", "json"])];
         let [machine, version, file_system] = node.run_all(asked).await?.map(|record| record.into_stdout());
-        let folder = layers::mount_point(&file_system?).context("cannot tell which snapshotter it uses")?;
+        let folder = layers::mount_point(&file_system?).context("could not check which snapshotter it uses")?;
         // `load` does not spend an exec on asking which store a node runs. CRI-O's folders are all named so.
         ensure!(!folder.ends_with("-images"), crio::cannot_load(node));
         let root = folder.rsplit_once('/').map_or("", |(root, _)| root);

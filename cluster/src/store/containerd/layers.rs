@@ -67,7 +67,7 @@ pub(super) async fn delete_top(node: &Node, target: &str, id: &str, diff_ids: &[
 
 pub(super) async fn snapshotter_folder(node: &Node) -> Result<String> {
     let info = node.look(crictl().args(["imagefsinfo", "-o", "json"])).await?.into_stdout()?;
-    mount_point(&info).with_context(|| format!("cannot tell which snapshotter {} uses: {info}", node.name))
+    mount_point(&info).with_context(|| format!("could not check which snapshotter {} uses: {info}", node.name))
 }
 
 /// crictl lists several file systems since 1.29, and had one before.

@@ -7,27 +7,31 @@ mod search;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::ArgGroup;
+use clap::{Arg, ArgGroup};
 use loadproof_cluster::progress;
 use loadproof_model::{
     cell::{ProviderKind, RuntimeKind},
     exit::Exit,
     text,
 };
+use strum::VariantNames;
 
 use self::{
     runs::{Ending, Runs},
     search::{Judgement, Search},
 };
 use super::Suite;
-use crate::{report::terminal, setup::words::word};
+use crate::{
+    report::terminal,
+    setup::{Programs, words::word},
+};
 
 /// What `git bisect run` takes for "skip this commit".
 const GIT_SKIP: Exit = Exit::Foreign(125);
 
-/// Finds the first release of kind or k3d that fails a scenario.
+/// Find the first release of kind or k3d that fails a scenario
 #[derive(Debug, clap::Args)]
-#[command(group(ArgGroup::new("what").args(["scenario", "check"]).multiple(true).required(true)))]
+#[command(group(ArgGroup::new("what").args(["scenario", "check"]).multiple(true).required(true)), mut_args(for_a_step))]
 pub struct Args {
     /// The provider whose releases are tried
     #[arg(long, required_unless_present = "step", value_parser = word::<ProviderKind>())]
@@ -41,15 +45,11 @@ pub struct Args {
     /// Versions or programs to search, oldest first, in place of the built-in list
     #[arg(long, value_name = "VERSION|PATH,...", value_delimiter = ',')]
     releases: Vec<String>,
-    /// Make one strict run for `git bisect run`: exit 0 if good, 1 if bad, 125 if we could not tell
+    /// Make one strict run for `git bisect run`: exit 0 if good, 1 if bad, 125 if we could not check
     #[arg(long, conflicts_with_all = ["good", "bad", "releases"])]
     step: bool,
-    /// With --step: the kind to judge
-    #[arg(long, value_name = "PATH|VERSION", conflicts_with_all = ["good", "bad", "releases", "k3d"])]
-    kind: Option<String>,
-    /// With --step: the k3d to judge
-    #[arg(long, value_name = "PATH|VERSION", conflicts_with_all = ["good", "bad", "releases"])]
-    k3d: Option<String>,
+    #[command(flatten)]
+    programs: Programs,
     /// The scenario to run; may be repeated
     #[arg(long, value_name = "NAME")]
     scenario: Vec<String>,
@@ -73,6 +73,15 @@ pub struct Args {
     more: Vec<String>,
 }
 
+/// Has a provider's flag name the one program that `--step` judges.
+fn for_a_step(flag: Arg) -> Arg {
+    let (own, others): (Vec<&str>, Vec<&str>) = ProviderKind::VARIANTS.iter().partition(|name| flag.get_id() == **name);
+    let [name] = own[..] else { return flag };
+    flag.help(format!("With --step: the {name} to judge"))
+        .conflicts_with_all(["good", "bad", "releases"])
+        .conflicts_with_all(others)
+}
+
 /// Gives the exit code. Each run is this program's `conformance`.
 pub async fn run(suite: &Suite, args: &Args) -> loadproof_model::Result<Exit> {
     // A run that refuses a name would only be stepped over.
@@ -90,8 +99,7 @@ pub async fn run(suite: &Suite, args: &Args) -> loadproof_model::Result<Exit> {
 }
 
 async fn step(args: &Args) -> Result<Exit> {
-    let given = [(ProviderKind::Kind, &args.kind), (ProviderKind::K3d, &args.k3d)];
-    let given = given.into_iter().find_map(|(provider, program)| Some((provider, program.as_deref()?)));
+    let given = args.programs.0.first_key_value().map(|(provider, program)| (*provider, program));
     let mut flags = args.conformance_flags(args.provider.or(given.map(|(provider, _)| provider)));
     flags.extend(given.map(|(provider, program)| format!("--{provider}={program}")));
     Ok(match Runs::new(flags)?.run_aloud(&args.out).await? {

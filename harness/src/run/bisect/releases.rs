@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use loadproof_cluster::provider;
-use loadproof_model::{cell::ProviderKind, exit::BadInput, text};
+use loadproof_model::{Error::BadInput, cell::ProviderKind, text};
 use semver::Version;
 
 /// From `good` to `bad`, oldest first: out of `given`, or else out of the built-in list. There are at least two.

@@ -83,11 +83,11 @@ impl Search {
                 names(good + 1..bad)
             ),
             (Some(good), None) if good == self.last() => {
-                format!("Could not tell: {} fails nothing that {} does not.", name(good), name(0))
+                format!("Could not check: {} fails nothing that {} does not.", name(good), name(0))
             }
-            (Some(good), None) => format!("Could not tell: no release after {} could be run.", name(good)),
-            (None, Some(bad)) => format!("Could not tell: {} is bad, and none before it could be run.", name(bad)),
-            (None, None) => "Could not tell: no release could be run.".to_owned(),
+            (Some(good), None) => format!("Could not check: no release after {} could be run.", name(good)),
+            (None, Some(bad)) => format!("Could not check: {} is bad, and none before it could be run.", name(bad)),
+            (None, None) => "Could not check: no release could be run.".to_owned(),
         });
         (lines.join("\n"), good.and(bad))
     }
@@ -112,7 +112,7 @@ impl Search {
         if let Some(error) = report.errors.first() {
             Some(first_line(error))
         } else if let Some(check) = report.checks().find(|check| check.verdict == Verdict::Error || check.flaky) {
-            Some(format!("{}: {}", check.id(), first_line(check.reason.as_deref().unwrap_or("could not tell"))))
+            Some(format!("{}: {}", check.id(), first_line(check.reason.as_deref().unwrap_or("could not check"))))
         } else if !report.complete {
             Some("the run did not come to its end".to_owned())
         } else if tested.is_empty() {

@@ -7,12 +7,12 @@ use std::{
 
 use anyhow::Result;
 use loadproof_cluster::{loader::CustomLoader, plan::CellPlan, provider};
-use loadproof_model::{exit::BadInput, reference::Reference};
+use loadproof_model::{Error::BadInput, reference::Reference};
 
 use crate::{
     job::Settings,
     run::{Suite, own_images::OwnImages, scope::Scope},
-    setup::{Choices, LabVersions},
+    setup::Choices,
     stored,
 };
 
@@ -21,8 +21,6 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     pub(super) choices: Choices,
-    #[command(flatten)]
-    pub(super) versions: LabVersions,
     /// The provider's own configuration file, for the cluster that most checks share
     #[arg(long, value_name = "FILE")]
     cluster_config: Option<PathBuf>,

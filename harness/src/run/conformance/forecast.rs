@@ -14,7 +14,6 @@ use crate::{
 
 /// All that can be said of a run without starting it.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Forecast {
     /// How many things must be mended before it can start.
     pub to_mend: usize,
@@ -26,7 +25,6 @@ pub struct Forecast {
 
 /// One cell of a run that has not started.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct CellForecast {
     /// As in `kind-podman`.
     pub name: String,
@@ -42,7 +40,6 @@ pub struct CellForecast {
 
 /// A known fault that holds in a cell.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct FaultForecast {
     /// Its name in reports.
     pub id: String,
@@ -61,7 +58,7 @@ pub async fn forecast(suite: Suite, mut args: Args) -> loadproof_model::Result<F
     let suite = args.settle(suite)?;
     let expectations = suite.expectations(&args.read_known_faults(&suite)?)?;
     let settings: Settings = args.settings(Path::new("."))?;
-    let examination = doctor::examine_with(&args.choices, args.versions).await?;
+    let examination = doctor::examine(&args.choices).await?;
     let forecast_of = |ForeseenCell { plan, containerd }: &ForeseenCell| {
         let job = Job { plan: plan.clone(), settings: args.settings_of_cell(&settings, plan, examination.cells.len()) };
         let cell = CellReport { containerd_version: containerd.clone().unwrap_or_default(), ..job.blank_report() };

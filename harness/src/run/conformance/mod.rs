@@ -47,10 +47,7 @@ pub async fn run(suite: Suite, mut args: Args) -> loadproof_model::Result<Exit> 
     report::write_all(&report, &out.path)?;
 
     let mut is_whole = true;
-    match signals
-        .unless(setup::prepare_with(&args.choices, args.versions, args.scope.needs(&suite, &expectations)))
-        .await
-    {
+    match signals.unless(setup::prepare(&args.choices, args.scope.needs(&suite, &expectations))).await {
         Some(Ok(mut prepared)) => {
             report.errors.append(&mut prepared.errors);
             if let Err(error) = args.own_images.find_in(&prepared.cells).await {
@@ -71,7 +68,7 @@ pub async fn run(suite: Suite, mut args: Args) -> loadproof_model::Result<Exit> 
             }
             prepared.release().await;
         }
-        Some(Err(error @ loadproof_model::Error::BadInput(_))) => return Err(error),
+        Some(Err(error)) if Exit::of_error(&error) == Exit::BadInput => return Err(error.into()),
         Some(Err(error)) => report.errors.push(setup::shown(&format!("{error:#}"))),
         None => {}
     }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use loadproof_model::exit::BadInput;
+use loadproof_model::Error::BadInput;
 
 const DEFAULT: &str = "target/loadproof";
 
@@ -45,6 +45,6 @@ mod tests {
     fn a_folder_serves_one_run_at_a_time() {
         let folder = tempfile::tempdir().unwrap();
         let _first = Out::claim(Some(folder.path())).unwrap();
-        assert!(Out::claim(Some(folder.path())).is_err_and(|error| error.is::<BadInput>()));
+        assert!(Out::claim(Some(folder.path())).is_err_and(|error| matches!(error.downcast_ref(), Some(BadInput(_)))));
     }
 }

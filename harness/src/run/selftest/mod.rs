@@ -22,7 +22,7 @@ use crate::{
         worker::{self, Event, Orders},
     },
     saboteur::{Mode, Saboteur},
-    setup::{self, Choices, LabVersions, words::word},
+    setup::{self, Choices, words::word},
 };
 
 /// Prove that every check can fail: run the catalogue against saboteurs on live clusters
@@ -30,8 +30,6 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     choices: Choices,
-    #[command(flatten)]
-    versions: LabVersions,
     #[command(flatten)]
     scope: Scope,
     /// Switch a witness off, which must make the selftest fail
@@ -46,10 +44,8 @@ pub async fn run(suite: &Suite, args: Args) -> Result<Exit> {
     let mut settings = args.scope.settings(out.path())?;
     settings.without = args.without;
     let expectations = suite.expectations(&[])?;
-    let Some(prepared) = signals
-        .unless(setup::prepare_with(&args.choices, args.versions, args.scope.needs(suite, &expectations)))
-        .await
-        .transpose()?
+    let Some(prepared) =
+        signals.unless(setup::prepare(&args.choices, args.scope.needs(suite, &expectations))).await.transpose()?
     else {
         return Ok(signals.received().unwrap_or(Exit::CouldNotTell));
     };

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use loadproof_cluster::{
     cache::Cache,
     runtime::{
+        self,
         host::Host,
         room::{Room, Scarce},
     },
@@ -51,7 +52,7 @@ fn machine(kind: RuntimeKind, host: &Host, room: Option<Room>) -> Vec<Line> {
         let what = if scarce == Scarce::Memory { "its memory is" } else { "its free inotify instances are" };
         let outcome = if nodes + 1 < NODES_OF_A_RUN { "needs 3, and may fail" } else { "takes longer than with 4" };
         lines.push(Health::Note.line(format!(
-            "{what} enough for about {}; a full run {outcome}\n  to mend it: {}",
+            "{what} enough for about {}; a full run {outcome}\n  to fix it: {}",
             text::count(nodes, "node"),
             scarce.mend()
         )));
@@ -65,7 +66,7 @@ async fn storage(kind: RuntimeKind, source: &RuntimeSource, cache: &Cache) -> Op
         RuntimeSource::Lab(_) => cache.root().ancestors().find(|folder| folder.exists()).map(Path::to_owned),
         RuntimeSource::User(runtime) if runtime.socket != runtime.engine_socket => None,
         _ => {
-            let field = if kind == RuntimeKind::Docker { "{{.DockerRootDir}}" } else { "{{.Store.GraphRoot}}" };
+            let field = runtime::of(kind).storage_template;
             Some(source.client()?.args(["info", "--format", field]).output().await.ok()?.trim().into())
         }
     }
@@ -80,7 +81,7 @@ fn fullness(kind: RuntimeKind, folder: &Path, available: u64, capacity: u64) -> 
     }
     Some(Health::Note.line(format!(
         "{text}\n  from {COLLECTION_PERCENT} %, your own k3d clusters delete imported images that no pod uses\n  \
-         to mend it: free some space, or create them with `--k3s-arg '--kubelet-arg=image-gc-high-threshold=100@all'`"
+         to fix it: free some space, or create them with `--k3s-arg '--kubelet-arg=image-gc-high-threshold=100@all'`"
     )))
 }
 

@@ -13,9 +13,7 @@ use loadproof_lab::{Lab, SurveyLine};
 use loadproof_model::cell::{NodeOrigin, ProviderKind, RuntimeKind};
 use serde::Serialize;
 
-use crate::setup::{
-    Choices, LabVersions, NodeSource, Outline, ProviderSource, RuntimeSource, outline::CellOutline, shown,
-};
+use crate::setup::{Choices, NodeSource, Outline, ProviderSource, RuntimeSource, outline::CellOutline, shown};
 
 /// All that the doctor has looked at.
 pub struct Examination {
@@ -66,14 +64,9 @@ pub enum Health {
 
 /// Looks at the machine as a run with these choices would. Fetches and starts nothing.
 pub async fn examine(choices: &Choices) -> loadproof_model::Result<Examination> {
-    examine_with(choices, LabVersions::default()).await
-}
-
-/// The same, with other versions of the lab's parts.
-pub async fn examine_with(choices: &Choices, versions: LabVersions) -> loadproof_model::Result<Examination> {
-    let (choices, cache) = (&versions.settle(choices)?, Cache::locate()?);
-    let outline = Outline::draw(choices, versions, &cache).await?;
-    let lab = versions.lab(choices, cache.clone());
+    let cache = Cache::locate()?;
+    let outline = Outline::draw(choices, &cache).await?;
+    let lab = choices.lab(cache.clone());
     let survey = lab.survey();
     let sections = [
         ("Runtimes", outline.runtimes.iter().map(|(kind, source)| runtime(*kind, source, &survey)).collect()),
@@ -81,14 +74,14 @@ pub async fn examine_with(choices: &Choices, versions: LabVersions) -> loadproof
             "Providers",
             outline.providers.iter().map(|(kind, source)| program(*kind, source, &outline, &cache, &survey)).collect(),
         ),
-        ("Cells", cells(choices, versions, &outline, &cache, &lab).await),
+        ("Cells", cells(choices, &outline, &cache, &lab).await),
         ("Host", host::examine(&outline, &cache).await),
         ("Lab", if uses_lab(&outline) { survey.iter().map(lab_part).collect() } else { Vec::new() }),
     ];
     let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
     Ok(Examination {
         sections: sections.map(|(title, lines)| Section { title, lines }).collect(),
-        cells: join_all(outline.cells.iter().map(|cell| foresee(cell, choices, versions, &outline, &cache))).await,
+        cells: join_all(outline.cells.iter().map(|cell| foresee(cell, choices, &outline, &cache))).await,
     })
 }
 
@@ -99,13 +92,7 @@ impl Examination {
     }
 }
 
-async fn foresee(
-    cell: &CellOutline,
-    choices: &Choices,
-    versions: LabVersions,
-    outline: &Outline,
-    cache: &Cache,
-) -> ForeseenCell {
+async fn foresee(cell: &CellOutline, choices: &Choices, outline: &Outline, cache: &Cache) -> ForeseenCell {
     let (kind, source) = (cell.provider, outline.sources_of(cell).1);
     let (origin, image) = match &cell.nodes {
         NodeSource::Lab(_) => (NodeOrigin::Lab, None),
@@ -113,7 +100,7 @@ async fn foresee(
         NodeSource::Upstream => (NodeOrigin::Upstream, source.default_node_image(kind, cache).await),
     };
     let (version, image) = (source.version().to_owned(), image.unwrap_or_default());
-    let containerd = (origin == NodeOrigin::Lab).then(|| versions.containerd(choices, kind, &version).to_string());
+    let containerd = (origin == NodeOrigin::Lab).then(|| choices.containerd_for(kind, &version).to_string());
     let plan = CellPlan {
         runtime: cell.foreseen.clone(),
         provider: ProviderProgram { kind, program: Default::default(), version, sha256: String::new() },
@@ -166,7 +153,7 @@ fn program(
     }
 }
 
-async fn cells(choices: &Choices, versions: LabVersions, outline: &Outline, cache: &Cache, lab: &Lab) -> Vec<Line> {
+async fn cells(choices: &Choices, outline: &Outline, cache: &Cache, lab: &Lab) -> Vec<Line> {
     let mut lines: Vec<Line> = outline.passed_over.iter().map(|why| Health::Note.line(why)).collect();
     for cell in &outline.cells {
         let name = format!("{}-{}", cell.provider, cell.runtime);
@@ -177,8 +164,8 @@ async fn cells(choices: &Choices, versions: LabVersions, outline: &Outline, cach
         }
         let (origin, image) = match &cell.nodes {
             NodeSource::Lab(why) => {
-                let containerd = versions.containerd(choices, cell.provider, provider.version());
-                let kubernetes = versions.kubernetes.unwrap_or_default();
+                let containerd = choices.containerd_for(cell.provider, provider.version());
+                let kubernetes = choices.kubernetes.unwrap_or_default();
                 let text = format!("{name}: lab nodes with Kubernetes {kubernetes} and containerd {containerd}: {why}");
                 lines.push(needed(text, Some(&lab.survey_node(cell.provider, containerd))));
                 continue;
@@ -194,7 +181,7 @@ async fn cells(choices: &Choices, versions: LabVersions, outline: &Outline, cach
         let is_lab = matches!(runtime, RuntimeSource::Lab(_));
         lines.push(match &outline.registry {
             _ if is_at_hand => Health::Ready.line(text),
-            _ if is_lab && cell.runtime == RuntimeKind::Docker => {
+            _ if is_lab && !cell.foreseen.facts().client_pulls => {
                 Health::Note.line(format!("{text}\n  the lab's docker cannot pull: it must hold the image already"))
             }
             _ if choices.no_setup && !is_lab => broken(text, "pull it, or drop --no-setup"),

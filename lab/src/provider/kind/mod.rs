@@ -26,7 +26,6 @@ pub(super) const PACKAGING: Packaging = Packaging {
         ("coredns", "CoreDNS 1.8.4 under the tag that kubeadm expects"),
     ],
     // containerd 2.3 reports its configuration as version 4.
-    knows_containerd_2: Version::new(0, 32, 0),
     containerd_since: CONTAINERD_SINCE,
 };
 

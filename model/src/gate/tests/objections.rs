@@ -1,6 +1,7 @@
 use rstest::rstest;
 
 use super::*;
+use crate::report::SkipKind;
 
 type Change<T> = fn(&mut T);
 
@@ -28,7 +29,7 @@ fn add_skip(cell: &mut CellReport, id: &str) {
 #[rstest]
 #[case("", |_: &mut CellReport| {}, "")]
 #[case("", |cell: &mut CellReport| fail(&mut cell.checks[2]), "new failure: s/2 in kind-podman (merged)")]
-#[case("", |cell: &mut CellReport| cell.checks[2].verdict = Verdict::Error, "could not tell: s/2")]
+#[case("", |cell: &mut CellReport| cell.checks[2].verdict = Verdict::Error, "could not check: s/2")]
 #[case("", |cell: &mut CellReport| cell.checks[2].flaky = true, "flaky check: s/2")]
 #[case("", |cell: &mut CellReport| cell.checks[1].fixed_fault = Some("k#1".into()), "")]
 #[case("", |cell: &mut CellReport| known(&mut cell.checks[1], "2027-01-01"), "")]
@@ -72,9 +73,11 @@ fn results(#[case] setting: &str, #[case] change: Change<CellReport>, #[case] ex
 #[case("profile = 'full'", |_: &mut CellReport| {}, "checks left out: kind-podman lacks 1 check of the full profile, such as t/slow")]
 #[case("profile = 'quick'", |cell: &mut CellReport| { cell.checks.pop(); cell.scenario_sizes.insert("s".into(), SIZE - 1); }, "")]
 #[case("profile = 'quick'", |cell: &mut CellReport| { cell.checks.pop(); cell.scenario_sizes.clear() }, "checks left out: kind-podman lacks 1 check")]
-#[case("", |cell: &mut CellReport| skip(&mut cell.checks[2], ABOUT_THE_OWN_LOADER), "skipped check")]
-#[case("cell.kind-podman.loader = 'x'", |cell: &mut CellReport| { cell.loader = Some("x".into()); skip(&mut cell.checks[2], ABOUT_THE_OWN_LOADER); skip(&mut cell.checks[3], LOADER_LACKS) }, "")]
+#[case("", |cell: &mut CellReport| skip(&mut cell.checks[2], "it is about the provider's own loader"), "skipped check")]
+#[case("cell.kind-podman.loader = 'x'", |cell: &mut CellReport| { cell.loader = Some("x".into()); skip(&mut cell.checks[2], "it is about the provider's own loader"); skip(&mut cell.checks[3], "--loader has no {images}") }, "")]
 #[case("cell.kind-podman.loader = 'x'", |cell: &mut CellReport| { cell.loader = Some("x".into()); skip(&mut cell.checks[2], "why") }, "skipped check")]
+#[case("", |cell: &mut CellReport| { skip(&mut cell.checks[2], "why"); cell.checks[2].skip_kind = Some(SkipKind::NothingToCheck) }, "")]
+#[case("cell.kind-podman.loader = 'x'", |cell: &mut CellReport| { cell.loader = Some("x".into()); skip(&mut cell.checks[2], "--loader has no"); cell.checks[2].skip_kind = Some(SkipKind::Other) }, "skipped check")]
 fn coverage(#[case] setting: &str, #[case] change: Change<CellReport>, #[case] expected: &str) {
     assert_says(&gate(&format!("{POLICY}{setting}"), &with_podman(change), &[]), expected);
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use self::{
     image::Builds,
-    ways::{Track, Way},
+    ways::{Contender, Track},
 };
 use super::{against, bare::Bare, usage};
 
@@ -25,7 +25,7 @@ const SPARE_MIB: u64 = 10 << 10;
 
 /// One way on one cluster.
 struct Lap {
-    way: Way,
+    way: Contender,
     first_s: f64,
     unchanged_s: f64,
     top_s: f64,
@@ -42,7 +42,7 @@ pub(super) async fn measure(cells: &[CellPlan], program: &Path, kubectl: &Path, 
             let track = Track::lay(bare, program, kubectl).await?;
             track.trust_the_registry().await?;
             // No provider has a part in the registry's way.
-            for way in track.ways().into_iter().chain((index == 0).then_some(Way::Registry)) {
+            for way in track.ways().into_iter().chain((index == 0).then_some(Contender::Registry)) {
                 laps.push(lap(&track, way, base_mib).await?);
             }
             Ok(())
@@ -56,7 +56,7 @@ pub(super) async fn measure(cells: &[CellPlan], program: &Path, kubectl: &Path, 
     Ok(ratios(&laps))
 }
 
-async fn lap(track: &Track<'_>, way: Way, base_mib: u64) -> Result<Lap> {
+async fn lap(track: &Track<'_>, way: Contender, base_mib: u64) -> Result<Lap> {
     let title = format!("{} {way:?}", track.bare.plan.name());
     let _step = progress::step(title.clone());
     let (free_mib, needed_mib) = (track.free_mib().await?, COPIES * base_mib + SPARE_MIB);
@@ -89,11 +89,11 @@ async fn lap(track: &Track<'_>, way: Way, base_mib: u64) -> Result<Lap> {
 
 /// Our slowest time against the others' fastest, which does not flatter us.
 fn ratios(laps: &[Lap]) -> String {
-    let of = |ways: &'static [Way]| laps.iter().filter(move |lap| ways.contains(&lap.way));
-    let ours = |time: fn(&Lap) -> f64| of(&[Way::Ours]).map(time).fold(0.0, f64::max);
+    let of = |ways: &'static [Contender]| laps.iter().filter(move |lap| ways.contains(&lap.way));
+    let ours = |time: fn(&Lap) -> f64| of(&[Contender::Ours]).map(time).fold(0.0, f64::max);
     let lead = |ways, time: fn(&Lap) -> f64| of(ways).map(time).fold(f64::INFINITY, f64::min) / ours(time);
-    let providers = &[Way::Providers, Way::ProvidersDirect];
-    let is_pushed = of(&[Way::Ours]).all(|lap| lap.read_by == "push");
+    let providers = &[Contender::Providers, Contender::ProvidersDirect];
+    let is_pushed = of(&[Contender::Ours]).all(|lap| lap.read_by == "push");
     let rows = [
         ("first, over the providers", lead(providers, |lap| lap.first_s), 1.0),
         ("unchanged, over the providers", lead(providers, |lap| lap.unchanged_s), 1.0),
@@ -102,11 +102,11 @@ fn ratios(laps: &[Lap]) -> String {
             lead(providers, |lap| lap.top_s),
             if is_pushed { LEAD_BY_PUSH } else { LEAD_BY_SAVE },
         ),
-        ("top layer, over the registry", lead(&[Way::Registry], |lap| lap.top_s), 1.0),
+        ("top layer, over the registry", lead(&[Contender::Registry], |lap| lap.top_s), 1.0),
     ];
     let rows = rows
         .map(|(what, lead, least)| format!("\n  {what}: {lead:.2} times as fast {}", against(least, lead >= least)));
-    let memory = of(&[Way::Ours]).map(|lap| lap.peak_mib).max().unwrap_or(0);
+    let memory = of(&[Contender::Ours]).map(|lap| lap.peak_mib).max().unwrap_or(0);
     let (how, verdict) = (if is_pushed { "push" } else { "save" }, against(MOST_MIB as f64, memory < MOST_MIB));
     format!("read by {how}, in {memory} MiB at most {verdict}{}", rows.concat())
 }
@@ -119,11 +119,11 @@ mod tests {
     fn our_slowest_lap_is_held_to_their_fastest() {
         let lap = |way, top_s| Lap { way, first_s: 9.0, unchanged_s: 1.0, top_s, read_by: "push".into(), peak_mib: 9 };
         let laps = [
-            (Way::Ours, 1.0),
-            (Way::Ours, 2.0),
-            (Way::Providers, 60.0),
-            (Way::ProvidersDirect, 30.0),
-            (Way::Registry, 3.0),
+            (Contender::Ours, 1.0),
+            (Contender::Ours, 2.0),
+            (Contender::Providers, 60.0),
+            (Contender::ProvidersDirect, 30.0),
+            (Contender::Registry, 3.0),
         ];
         let told = ratios(&laps.map(|(way, top_s)| lap(way, top_s)));
         assert!(told.contains("over the providers: 15.00 times as fast (target 20: MISSED)"), "{told}");

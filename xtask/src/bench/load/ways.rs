@@ -6,17 +6,16 @@ use anyhow::{Context, Result, anyhow};
 use futures::future::try_join_all;
 use loadproof_cluster::{
     command::Command,
-    loader::{Input, Request, Way as Mode},
+    loader::{Input, LoadMode, Request},
     node::Node,
     provider::{self, Capability, Draft},
     store::{self, Route, cri::crictl},
 };
-use loadproof_model::cell::RuntimeKind;
 
 use crate::bench::bare::Bare;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Way {
+pub(super) enum Contender {
     Ours,
     Providers,
     ProvidersDirect,
@@ -67,22 +66,25 @@ impl<'a> Track<'a> {
         bare.client().args(["rmi", &any.helpers_copy()]).run().await.map(drop)
     }
 
-    pub(super) fn ways(&self) -> Vec<Way> {
+    pub(super) fn ways(&self) -> Vec<Contender> {
         let has_direct = provider::of(self.bare.plan.provider.kind).has(Capability::DirectImport);
-        [Way::Ours, Way::Providers].into_iter().chain(has_direct.then_some(Way::ProvidersDirect)).collect()
+        [Contender::Ours, Contender::Providers]
+            .into_iter()
+            .chain(has_direct.then_some(Contender::ProvidersDirect))
+            .collect()
     }
 
     /// Gives what the loader printed.
-    pub(super) async fn load(&self, way: Way, name: &str) -> Result<String> {
+    pub(super) async fn load(&self, way: Contender, name: &str) -> Result<String> {
         let (bare, tool) = (self.bare, provider::of(self.bare.plan.provider.kind));
         let command = match way {
-            Way::Registry => return self.push_and_pull(name).await.map(|()| String::new()),
-            Way::Ours => self.ours("load").args(["--json", name]),
-            Way::Providers | Way::ProvidersDirect => {
+            Contender::Registry => return self.push_and_pull(name).await.map(|()| String::new()),
+            Contender::Ours => self.ours("load").args(["--json", name]),
+            Contender::Providers | Contender::ProvidersDirect => {
                 let request = Request {
                     provider: &bare.plan.provider.program,
                     cluster: &bare.name,
-                    way: Mode { input: Input::Images, direct: way == Way::ProvidersDirect },
+                    way: LoadMode { input: Input::Images, direct: way == Contender::ProvidersDirect },
                     sources: &[name.to_owned()],
                     nodes: None,
                 };
@@ -95,8 +97,8 @@ impl<'a> Track<'a> {
     }
 
     /// A load that did not work is no measurement. A pull that exits 0 has been checked by its digest.
-    pub(super) async fn verify(&self, way: Way, name: &str) -> Result<()> {
-        if way != Way::Registry {
+    pub(super) async fn verify(&self, way: Contender, name: &str) -> Result<()> {
+        if way != Contender::Registry {
             self.bare.placed(&self.ours("verify").arg(name)).output().await?;
         }
         Ok(())
@@ -123,7 +125,7 @@ impl<'a> Track<'a> {
     async fn push_and_pull(&self, name: &str) -> Result<()> {
         let (bare, path) = (self.bare, name.split_once('/').context("no path")?.1);
         let on_host = format!("127.0.0.1:{}/{path}", self.port);
-        let plain = (bare.plan.runtime.kind == RuntimeKind::Podman).then_some("--tls-verify=false");
+        let plain = bare.plan.runtime.facts().plain_http_flag;
         bare.client().args(["tag", name, &on_host]).output().await?;
         let pushed = bare.client().arg("push").args(plain).arg(&on_host).output().await;
         let pull =

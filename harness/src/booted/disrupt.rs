@@ -10,9 +10,9 @@ use loadproof_cluster::{
     witness::collection::kubelet_config,
 };
 
-use super::{KeptCluster, READY_LIMIT, await_nodes};
+use super::{BootedCluster, READY_LIMIT, await_nodes};
 
-impl KeptCluster {
+impl BootedCluster {
     /// Waits until every node can run pods again. `Ready` alone may be left over from before a restart.
     pub async fn await_recovery(&self) -> Result<()> {
         for node in self.nodes() {

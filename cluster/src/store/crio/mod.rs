@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::anyhow;
 use async_trait::async_trait;
 use loadproof_model::{Error, Result, reference::is_image_id, witness::store::Store};
 
@@ -12,15 +13,6 @@ use crate::{command::Command, node::Node};
 pub const SOCKET: &str = "unix:///var/run/crio/crio.sock";
 
 const STORAGE: &str = "/var/lib/containers/storage";
-
-/// skopeo copies one image at a time, and so reads the archive again for each of its names.
-const IMPORT: &str = r#"f=$(mktemp); trap 'rm "$f"' EXIT; cat >"$f"; names=$(skopeo list-tags "docker-archive:$f" | grep -o "[a-z0-9][^\"]*:[[:alnum:]_.-][[:alnum:]_.-]*"); for n in $names; do skopeo copy -q "docker-archive:$f:$n" "containers-storage:$n"; done"#;
-
-/// skopeo reads no OCI archive from a pipe.
-const PUSH: &str = r#"f=$(mktemp); trap 'rm "$f"' EXIT; cat >"$f"; skopeo copy -q --preserve-digests --dest-tls-verify=false "oci-archive:$f" "docker://$1""#;
-
-/// Writes `$2` as the file `$1`. CRI-O reads such files on a signal, and only its log says when it has.
-const CONFIGURE: &str = r#"reloads() { journalctl -u crio -o cat | grep -c "new registry configuration" || :; }; before=$(reloads); mkdir -p "${1%/*}"; echo "$2" >"$1"; systemctl reload crio; while [ "$(reloads)" = "$before" ]; do sleep 0.1; done"#;
 
 /// CRI-O on a node with systemd.
 pub struct Crio;
@@ -65,7 +57,7 @@ impl NodeStore for Crio {
     }
 
     fn import(&self) -> Command {
-        Command::of(["sh", "-ec", IMPORT])
+        Command::of(["sh", "-ec", &one_line(include_str!("import.sh"))])
     }
 
     fn import_foreign(&self) -> Command {
@@ -112,7 +104,7 @@ impl NodeStore for Crio {
     }
 
     fn push(&self, name: &str, _scratch_name: &str) -> Vec<Command> {
-        vec![Command::of(["sh", "-ec", PUSH, "-", name])]
+        vec![Command::of(["sh", "-ec", &one_line(include_str!("push.sh")), "-", name])]
     }
 
     fn route_pulls(&self, _settings: &str, registry: &str, route: Route) -> Command {
@@ -141,17 +133,14 @@ impl NodeStore for Crio {
         _id: &str,
         _diff_ids: &[String],
     ) -> Result<Vec<Command>> {
-        Err(Error::CouldNotTell(format!(
-            "{} runs CRI-O, which keeps a layer for as long as an image has it",
-            node.name
-        )))
+        Err(anyhow!("{} runs CRI-O, which keeps a layer for as long as an image has it", node.name).into())
     }
 }
 
 /// Our loader sends single layers, which only containerd takes.
 pub(super) fn cannot_load(node: &Node) -> Error {
     let advice = "`loadproof verify IMAGE` prints the line that loads an image there";
-    Error::CouldNotTell(format!("{} runs CRI-O, and this loader needs containerd; {advice}", node.name))
+    anyhow!("{} runs CRI-O, and this loader needs containerd; {advice}", node.name).into()
 }
 
 async fn list(node: &Node, focus: &[String]) -> Result<Store> {
@@ -168,5 +157,19 @@ fn copy(from: &str, to: &str) -> Command {
 
 /// In turns, so that the reload that ends the wait is one that began after the file was written.
 fn configure(file: &str, text: &str) -> Command {
-    Command::of(["flock", "/run/loadproof-crio.lock", "sh", "-ec", CONFIGURE, "-", file, text])
+    Command::of([
+        "flock",
+        "/run/loadproof-crio.lock",
+        "sh",
+        "-ec",
+        &one_line(include_str!("configure.sh")),
+        "-",
+        file,
+        text,
+    ])
+}
+
+/// A script without its comments, as it is printed in fixes and reproducers.
+fn one_line(script: &str) -> String {
+    Vec::from_iter(script.lines().filter(|line| !line.starts_with('#'))).join("; ")
 }

@@ -21,7 +21,7 @@ use loadproof_cluster::{
 };
 use loadproof_model::cell::NodeOrigin;
 
-use super::{KeptCluster, READY_LIMIT, await_nodes, weight};
+use super::{BootedCluster, READY_LIMIT, await_nodes, weight};
 use crate::keeper::{
     Keeper,
     sweep::{CLUSTER_LABEL, HOME_LABEL},
@@ -73,7 +73,7 @@ pub(crate) async fn boot(
     mut boot: Boot,
     prepare: Option<Prepare>,
     jobs: usize,
-) -> Result<KeptCluster> {
+) -> Result<BootedCluster> {
     let name = boot.blueprint.name.clone();
     let labels = HashMap::from([
         (CLUSTER_LABEL.to_owned(), name.clone()),
@@ -109,10 +109,12 @@ pub(crate) async fn boot(
     for node in &nodes {
         cluster.set_node(&node.name_any(), State::Running)?;
     }
-    if blueprint.store != StoreKind::Containerd {
-        cluster.learn_stores().await;
+    if blueprint.store != StoreKind::Containerd
+        && let Some((node, error)) = cluster.learn_stores().await.pop_first()
+    {
+        return Err(error.context(format!("could not check which store {node} has")));
     }
-    Ok(KeptCluster {
+    Ok(BootedCluster {
         cluster,
         lookups: Mutex::default(),
         architecture: system
@@ -132,14 +134,13 @@ pub(crate) async fn boot(
     })
 }
 
-/// An image with no such file, as k3s's, has containerd.
 async fn store_of_the_image(plan: &CellPlan, cluster: &str) -> Result<StoreKind> {
     if plan.nodes.origin != NodeOrigin::Custom {
         return Ok(StoreKind::Containerd);
     }
     let run = plan.runtime.cli().args(["run", "--rm", "--network=none", &format!("--label={CLUSTER_LABEL}={cluster}")]);
     let read = run.args(["--entrypoint=cat", &plan.nodes.image, StoreKind::CLIENT_SETTINGS]);
-    Ok(StoreKind::named_in(&read.run().await?.stdout))
+    StoreKind::shown_by(read.run().await?).context("could not check which store the node image has")
 }
 
 /// A node that has not joined yet is a container already.

@@ -29,8 +29,8 @@ const FIRST_BYTES: usize = 8;
 
 /// Files by path and by digest.
 #[derive(Debug, Default)]
-pub struct Kept {
-    by_digest: HashMap<String, KeptFile>,
+pub struct ArchiveFiles {
+    by_digest: HashMap<String, ArchiveFile>,
     digests: HashMap<String, String>,
     links: HashMap<String, String>,
     /// The layout's folder, as it was typed, if it is in one.
@@ -39,7 +39,7 @@ pub struct Kept {
 
 /// One of them.
 #[derive(Clone, Debug)]
-pub struct KeptFile {
+pub struct ArchiveFile {
     /// The digest of its bytes.
     pub digest: String,
     /// How many there are.
@@ -50,7 +50,7 @@ pub struct KeptFile {
 }
 
 /// Bytes on their way into a file, with their digest.
-pub struct Stretch {
+pub struct IncomingFile {
     file: Arc<File>,
     start: u64,
     size: u64,
@@ -72,7 +72,7 @@ struct Counted<'a, R> {
     position: &'a Cell<u64>,
 }
 
-impl Kept {
+impl ArchiveFiles {
     /// Copies nothing of a plain file.
     pub fn of_file(file: File) -> Result<Self> {
         let mut start = [0; FIRST_BYTES];
@@ -87,7 +87,7 @@ impl Kept {
         let mut kept = Self { folder: Some(path.to_owned()), ..Self::default() };
         folder::for_each_file(path, |name, file| {
             let file = Arc::new(file);
-            let mut read = Stretch::at(&file, 0).take(&mut &*file, &Place::Archive(Arc::clone(&file)))?;
+            let mut read = IncomingFile::at(&file, 0).take(&mut &*file, &Place::Archive(Arc::clone(&file)))?;
             // A layout that many builds were added to has more files than may be open at once.
             read.blob = Some(Blob::at_path(path.join(name), read.size, read.digest.parse()?));
             kept.digests.insert(name.to_owned(), read.digest.clone());
@@ -99,20 +99,20 @@ impl Kept {
 
     /// Copies each file to a temporary one, unless its digest is in `unneeded`.
     pub fn of_stream(input: impl Read, unneeded: &HashSet<String>) -> Result<Self> {
-        Ok(Self::read(input, &Place::Spool(Stretch::spool()?.file), unneeded)?)
+        Ok(Self::read(input, &Place::Spool(IncomingFile::spool()?.file), unneeded)?)
     }
 
     /// Adds a file that has no path.
-    pub fn insert(&mut self, file: KeptFile) {
+    pub fn insert(&mut self, file: ArchiveFile) {
         self.by_digest.insert(file.digest.clone(), file);
     }
 
     /// The file with this digest.
-    pub fn with_digest(&self, digest: &str) -> Option<&KeptFile> {
+    pub fn with_digest(&self, digest: &str) -> Option<&ArchiveFile> {
         self.by_digest.get(digest)
     }
 
-    pub(super) fn at(&self, path: &str) -> Option<&KeptFile> {
+    pub(super) fn at(&self, path: &str) -> Option<&ArchiveFile> {
         let path = clean(path);
         self.by_digest.get(self.digests.get(self.links.get(&path).unwrap_or(&path))?)
     }
@@ -138,10 +138,10 @@ impl Kept {
                 let mut file = match place {
                     _ if unneeded.contains(&named) => {
                         let packing = Packing::of(&peek(&mut entries).map_err(damaged)?.0);
-                        KeptFile { digest: named, size: entry.size, packing, blob: None }
+                        ArchiveFile { digest: named, size: entry.size, packing, blob: None }
                     }
-                    Place::Archive(whole) => Stretch::at(whole, position.get()).take(&mut entries, place)?,
-                    Place::Spool(spool) => Stretch::at(spool, spooled).take(&mut entries, place)?,
+                    Place::Archive(whole) => IncomingFile::at(whole, position.get()).take(&mut entries, place)?,
+                    Place::Spool(spool) => IncomingFile::at(spool, spooled).take(&mut entries, place)?,
                 };
                 // Before Docker 25, a layer's path does not tell its digest. The next file takes its room.
                 file.blob.take_if(|_| unneeded.contains(&file.digest));
@@ -160,7 +160,7 @@ impl Kept {
     }
 }
 
-impl KeptFile {
+impl ArchiveFile {
     pub(super) fn json<T: DeserializeOwned>(&self) -> anyhow::Result<(T, Blob)> {
         ensure!(self.size <= LARGEST_JSON, "a manifest or config passes the limit of {} MiB", LARGEST_JSON >> 20);
         let (blob, mut bytes) = (self.blob.clone().context("a manifest or config was not kept")?, Vec::new());
@@ -171,7 +171,7 @@ impl KeptFile {
     }
 }
 
-impl Stretch {
+impl IncomingFile {
     /// The start of a new temporary file that has no name.
     pub fn spool() -> Result<Self> {
         Ok(Self::at(&Arc::new(tempfile::tempfile().context("cannot make a file in TMPDIR")?), 0))
@@ -190,17 +190,17 @@ impl Stretch {
     }
 
     /// All that was written.
-    pub fn finish(self) -> KeptFile {
+    pub fn finish(self) -> ArchiveFile {
         let digest = format!("sha256:{}", hex::encode(self.hasher.finalize()));
         let blob = Blob::in_file(self.file, self.start..self.start + self.size, digest.parse().expect("a digest"));
-        KeptFile { digest, size: self.size, packing: Packing::of(&self.first_bytes), blob: Some(blob) }
+        ArchiveFile { digest, size: self.size, packing: Packing::of(&self.first_bytes), blob: Some(blob) }
     }
 
     fn at(file: &Arc<File>, start: u64) -> Self {
         Self { file: Arc::clone(file), start, size: 0, first_bytes: Vec::new(), hasher: Sha256::new() }
     }
 
-    fn take(mut self, content: &mut impl Read, place: &Place) -> anyhow::Result<KeptFile> {
+    fn take(mut self, content: &mut impl Read, place: &Place) -> anyhow::Result<ArchiveFile> {
         let mut buffer = vec![0; BUFFER];
         while let count @ 1.. = content.read(&mut buffer).map_err(damaged)? {
             match place {

@@ -52,7 +52,7 @@ const READY_LIMIT: Duration = Duration::from_secs(240);
 const NODE_WATCH_PERIOD: Duration = Duration::from_secs(10);
 
 /// A [`Cluster`] of ours, with its keeper and its API server.
-pub struct KeptCluster {
+pub struct BootedCluster {
     /// Its cell.
     pub plan: Arc<CellPlan>,
     /// What it was made from, and its name.
@@ -73,7 +73,7 @@ pub struct KeptCluster {
     is_retired: AtomicBool,
 }
 
-impl Deref for KeptCluster {
+impl Deref for BootedCluster {
     type Target = Cluster;
 
     fn deref(&self) -> &Cluster {
@@ -81,7 +81,7 @@ impl Deref for KeptCluster {
     }
 }
 
-impl KeptCluster {
+impl BootedCluster {
     /// Its name, which is also its network's, and is in the name of all that belongs to it.
     pub fn name(&self) -> &str {
         &self.blueprint.name
