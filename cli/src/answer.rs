@@ -27,7 +27,7 @@ pub(crate) struct ClusterFlags {
 }
 
 impl ClusterFlags {
-    pub(crate) async fn find(self) -> loadproof_model::Result<Found> {
+    pub(crate) async fn find(self) -> Result<Found> {
         Found::find(&Selection { cluster: self.cluster, context: self.context }, self.kubeconfig.as_deref()).await
     }
 }

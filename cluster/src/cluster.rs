@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, sync::Mutex};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Node as NodeObject;
-use loadproof_model::{Result, cell::ProviderKind};
+use loadproof_model::cell::ProviderKind;
 
 use crate::{
     command::Command,

@@ -138,7 +138,7 @@ impl Node {
             return Ok(Record { command: on_host, ..record });
         }
         let Some(api) = self.api.as_ref().filter(|_| command.stdin.is_none()) else {
-            return on_host.run().await;
+            return Ok(on_host.run().await?);
         };
         let started = Instant::now();
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
@@ -176,13 +176,13 @@ impl Node {
                 let record = shell.feed(on_host(shell.fenced(&command)), feed).await?;
                 Ok(Record { command: on_host(command), ..record })
             }
-            None => on_host(command).run_fed(feed).await,
+            None => Ok(on_host(command).run_fed(feed).await?),
         }
     }
 
     /// Runs a command on the node and returns its standard output, or an error in its own words.
     pub async fn output(&self, command: Command) -> Result<String> {
-        self.run(command).await?.into_stdout()
+        Ok(self.run(command).await?.into_stdout()?)
     }
 
     /// Runs commands one after another in a single exec, which costs more than most commands do.

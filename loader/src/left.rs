@@ -29,7 +29,7 @@ pub async fn judge_what_is_left(
     never_pulled: &[String],
     (cluster, hosts): (&Cluster, &[Runtime]),
     loaded: &mut Loaded,
-) -> loadproof_model::Result<()> {
+) -> Result<()> {
     let unpulled = loaded.not_on_host.iter().filter_map(|name| Some((name, why_not_pulled(name, never_pulled)?)));
     let unpulled: Vec<(&String, String)> = unpulled.collect();
     let wanted = Vec::from_iter(unpulled.iter().map(|(name, _)| Wanted::new(name, None)));

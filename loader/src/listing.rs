@@ -75,8 +75,8 @@ pub enum Pin {
 pub async fn list(
     cluster: &Cluster,
     nodes: &[String],
-    client: impl Future<Output = loadproof_model::Result<Client>>,
-) -> loadproof_model::Result<Listing> {
+    client: impl Future<Output = Result<Client>>,
+) -> Result<Listing> {
     let ((running, stopped), holder) = (nodes::choose(cluster, nodes)?, Holder::new("images"));
     let read = async |node: Node| -> Result<_> {
         let (node, intake) = holder.enter(node).await?;

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Result;
 use console::style;
 use loadproof_cluster::{find::Found, progress};
 use loadproof_diagnose::why::{self, Pods, Question, Report, Scope};
@@ -9,7 +10,7 @@ use loadproof_loader::{
     Loaded,
     pods::{self, Behind, Snapshot, Unserved, Workload},
 };
-use loadproof_model::{Result, exit::Exit, text};
+use loadproof_model::{exit::Exit, text};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 

@@ -45,8 +45,9 @@ impl BareContainerd {
         process.env("TMPDIR", folder.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let daemon = tokio::process::Command::from(process).kill_on_drop(true).spawn()?;
         let started = Self { daemon, programs, folder };
-        let answers =
-            wait::until("containerd", Duration::from_secs(60), || started.ctr("default").arg("version").output());
+        let answers = wait::until("containerd", Duration::from_secs(60), async || {
+            Ok(started.ctr("default").arg("version").output().await?)
+        });
         answers.await.with_context(|| fs::read_to_string(log).unwrap_or_default())?;
         Ok(started)
     }

@@ -98,7 +98,7 @@ impl Site {
 }
 
 async fn on(node: &str, words: &str) -> Result<String> {
-    Command::of([&runtime(), "exec", node]).args(words.split(' ')).output().await
+    Ok(Command::of([&runtime(), "exec", node]).args(words.split(' ')).output().await?)
 }
 
 async fn names_on(node: &str) -> Result<String> {

@@ -68,7 +68,7 @@ pub fn write(archive: Archive) -> Result<String> {
 }
 
 pub async fn run(words: &[&str]) -> Result<String> {
-    Command::of(words).deadline(Duration::from_secs(300)).output().await
+    Ok(Command::of(words).deadline(Duration::from_secs(300)).output().await?)
 }
 
 pub async fn put_on_host(images: &[Image]) -> Result<()> {
@@ -76,7 +76,7 @@ pub async fn put_on_host(images: &[Image]) -> Result<()> {
 }
 
 pub async fn loadproof(words: &[&str]) -> Result<Record> {
-    Command::new(LOADPROOF).args(words).deadline(Duration::from_secs(300)).run().await
+    Ok(Command::new(LOADPROOF).args(words).deadline(Duration::from_secs(300)).run().await?)
 }
 
 /// The JSON that a command prints, if it exits as expected.

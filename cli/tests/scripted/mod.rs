@@ -136,7 +136,11 @@ pub async fn fix(answer: &Value) -> Result<String> {
     let script = lines_of(answer).join(" &&\n");
     ensure!(!script.is_empty(), "there is no fix: {answer:#}");
     println!("{script}");
-    Command::of(["sh", "-c", &script]).env("BUILD_CONTEXT", file("context")).env("TMPDIR", file("")).output().await
+    Ok(Command::of(["sh", "-c", &script])
+        .env("BUILD_CONTEXT", file("context"))
+        .env("TMPDIR", file(""))
+        .output()
+        .await?)
 }
 
 /// Waits until the JSON of the pods with the label `case` holds these words.

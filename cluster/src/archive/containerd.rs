@@ -23,11 +23,11 @@ pub enum Containerd {
 impl FromStr for Containerd {
     type Err = loadproof_model::Error;
 
-    fn from_str(version: &str) -> loadproof_model::Result<Self> {
+    fn from_str(version: &str) -> Result<Self, Self::Err> {
         match version.trim_start_matches('v').split('.').collect::<Vec<_>>()[..] {
             ["1"] | ["1", "7", ..] => Ok(Self::V1),
             ["2", ..] => Ok(Self::V2),
-            _ => Err(BadInput("choose containerd 1.7 or 2".to_owned())),
+            _ => Err(BadInput("choose containerd 1.7 or 2".to_owned()).into()),
         }
     }
 }

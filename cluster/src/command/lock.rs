@@ -80,7 +80,7 @@ impl LockingShell {
             let _turn = turn;
             starter.run_fed(move |out| feed(&mut WhileWanted { out, wanted })).await
         });
-        feeding.await?
+        Ok(feeding.await??)
     }
 
     async fn step(&self, line: String) -> Result<Record> {

@@ -16,7 +16,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use loadproof_model::text;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
@@ -128,12 +128,12 @@ impl Command {
     /// Runs it on the host. Only a failure to start is an error: the record tells how it ended.
     ///
     /// At the deadline, or when the future is dropped, the command is killed with all that it started.
-    pub async fn run(self) -> Result<Record> {
+    pub async fn run(self) -> loadproof_model::Result<Record> {
         let stdin = match &self.stdin {
             Some(path) => File::open(path).with_context(|| format!("cannot read {}", path.display()))?.into(),
             None => Stdio::null(),
         };
-        self.run_reading(stdin).await
+        Ok(self.run_reading(stdin).await?)
     }
 
     async fn run_reading(self, stdin: Stdio) -> Result<Record> {
@@ -174,7 +174,7 @@ impl Command {
     }
 
     /// Runs it on the host and returns its standard output, or an error in its own words.
-    pub async fn output(self) -> Result<String> {
+    pub async fn output(self) -> loadproof_model::Result<String> {
         self.run().await?.into_stdout()
     }
 
@@ -214,9 +214,9 @@ impl Record {
     }
 
     /// Standard output if it exited 0, else an error in its own words.
-    pub fn into_stdout(self) -> Result<String> {
+    pub fn into_stdout(self) -> loadproof_model::Result<String> {
         if !self.succeeded() {
-            bail!("`{}` {}\n{}", self.command, self.ending(), self.last_words(30));
+            return Err(anyhow!("`{}` {}\n{}", self.command, self.ending(), self.last_words(30)).into());
         }
         Ok(self.stdout)
     }

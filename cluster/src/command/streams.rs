@@ -7,7 +7,7 @@ use std::{
     process::{Output, Stdio},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, anyhow};
 use rustix::process::Signal;
 use tokio::task::spawn_blocking;
 
@@ -16,18 +16,24 @@ use crate::patience;
 
 impl Command {
     /// As [`run`](Self::run), with what `feed` writes as standard input.
-    pub async fn run_fed(self, feed: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static) -> Result<Record> {
+    pub async fn run_fed(
+        self,
+        feed: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
+    ) -> loadproof_model::Result<Record> {
         let (reader, mut writer) = io::pipe()?;
         let (record, fed) = tokio::join!(self.run_reading(reader.into()), spawn_blocking(move || feed(&mut writer)));
-        match fed? {
+        match fed.map_err(anyhow::Error::from)? {
             // A command that stops reading says why itself.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => record,
+            _ => Ok(record?),
         }
     }
 
     /// Hands standard output to `read` as it comes, for more than fits in memory. A failure is an error in its own words.
-    pub async fn stream<T: Send + 'static>(self, read: impl FnOnce(File) -> T + Send + 'static) -> Result<T> {
+    pub async fn stream<T: Send + 'static>(
+        self,
+        read: impl FnOnce(File) -> T + Send + 'static,
+    ) -> loadproof_model::Result<T> {
         let mut process = tokio::process::Command::from(self.to_process());
         process.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = process.spawn().with_context(|| format!("cannot start `{self}`"))?;
@@ -38,8 +44,10 @@ impl Command {
         let complaint = String::from_utf8_lossy(&stderr);
         // If `read` gave up first, its reason is the one that counts.
         let was_hung_up_on = status.signal() == Some(Signal::PIPE.as_raw()) || complaint.contains("broken pipe");
-        ensure!(status.success() || was_hung_up_on, "`{self}` failed: {}", complaint.trim());
-        Ok(value?)
+        if !status.success() && !was_hung_up_on {
+            return Err(anyhow!("`{self}` failed: {}", complaint.trim()).into());
+        }
+        Ok(value.map_err(anyhow::Error::from)?)
     }
 }
 

@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use futures::future::join_all;
 use kube::config::Kubeconfig;
-use loadproof_model::{Error, Error::BadInput, cell::RuntimeKind};
+use loadproof_model::{Error::BadInput, cell::RuntimeKind, exit::Exit};
 
 pub use self::client::is_loopback;
 use crate::{
@@ -66,7 +66,7 @@ impl Found {
     }
 
     /// Looks at every runtime, and at this kubeconfig or else the usual one.
-    pub async fn find(selection: &Selection, kubeconfig_file: Option<&Path>) -> loadproof_model::Result<Self> {
+    pub async fn find(selection: &Selection, kubeconfig_file: Option<&Path>) -> Result<Self> {
         let kubeconfig = read_kubeconfig(kubeconfig_file)?;
         let look = |kind| async move {
             let Some(host) = Discovery::for_reading(kind).await? else { return Ok(None) };
@@ -121,13 +121,13 @@ impl Found {
     }
 
     /// The cluster, for a command that cannot do with its API alone.
-    pub fn enterable(&self) -> loadproof_model::Result<&Cluster> {
+    pub fn enterable(&self) -> Result<&Cluster> {
         let not_local = || BadInput(format!("the nodes of the {self} are no kind or k3d containers on this machine"));
-        self.local.as_ref().ok_or_else(not_local)
+        self.local.as_ref().with_context(not_local)
     }
 
     /// A client of its API server, which has answered. Each of its requests has a deadline.
-    pub async fn client(&self) -> loadproof_model::Result<kube::Client> {
+    pub async fn client(&self) -> Result<kube::Client> {
         let kubeconfig = match (&self.context, &self.local) {
             (None, Some(local)) => kubeconfig_from_node(local).await?,
             _ => self.kubeconfig.clone(),
@@ -149,13 +149,13 @@ impl Found {
     }
 
     /// Adds to an error which cluster it is about, where that may not be the one that the user had in mind.
-    pub fn explain(&self, error: Error) -> Error {
-        let told = |message: &str| format!("{message}\nthat was the {self}: {}", self.warnings.join("\n"));
-        match error {
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let told = format!("{error:#}\nthat was the {self}: {}", self.warnings.join("\n"));
+        match Exit::of_error(&error) {
             _ if self.warnings.is_empty() || self.local.is_none() => error,
-            BadInput(message) => BadInput(told(&message)),
-            Error::CouldNotTell(message) => Error::CouldNotTell(told(&message).into()),
-            other => other,
+            Exit::BadInput => BadInput(told).into(),
+            Exit::CouldNotTell => anyhow!(told),
+            _ => error,
         }
     }
 }

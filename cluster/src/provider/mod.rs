@@ -9,11 +9,9 @@ pub mod program;
 
 use std::path::Path;
 
+use anyhow::Result;
 use async_trait::async_trait;
-use loadproof_model::{
-    Result,
-    cell::{ProviderKind, RuntimeKind},
-};
+use loadproof_model::cell::{ProviderKind, RuntimeKind};
 use strum::VariantArray;
 
 pub use self::{

@@ -1,8 +1,7 @@
 //! Asks a provider's program for its version.
 
+use anyhow::Result;
 use std::{path::Path, time::Duration};
-
-use loadproof_model::Result;
 
 use crate::command::Command;
 

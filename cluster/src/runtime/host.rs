@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use bollard::models::{SystemInfo, SystemInfoCgroupVersionEnum};
-use loadproof_model::Result;
 
 use super::{Runtime, engine_at};
 

@@ -1,7 +1,6 @@
 //! What every store does alike, through the CRI.
 
-use anyhow::Context;
-use loadproof_model::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::{command::Command, node::Node, patience};

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use anyhow::Result;
 use async_trait::async_trait;
 use jiff::Timestamp;
-use loadproof_model::Result;
 
 use crate::{
     archive::{Platform, digest},

@@ -7,8 +7,9 @@ pub mod intake;
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use async_trait::async_trait;
-use loadproof_model::{Result, witness::store::Store};
+use loadproof_model::witness::store::Store;
 
 use crate::{
     command::Command,

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Context;
-use loadproof_model::Result;
+use anyhow::{Context, Result};
 
 use crate::{command::Command, node::Node};
 

@@ -1,13 +1,12 @@
 //! A node's logs, from wherever its provider keeps them.
 
-use loadproof_model::Result;
-
 use crate::{
     command::Command,
     node::Node,
     provider::{self, Log},
     store,
 };
+use anyhow::Result;
 
 /// The kubelet's log, which may be mixed with others.
 pub async fn of_the_kubelet(node: &Node) -> Result<String> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{Node, Pod},
@@ -17,7 +17,7 @@ use crate::{cluster::is_ready, wait};
 const READY_LIMIT: Duration = Duration::from_secs(240);
 
 /// Waits until all nodes and system pods are Ready, or one of the pods cannot get its image, and gives their images.
-pub async fn await_pods(client: &kube::Client) -> loadproof_model::Result<Vec<Use>> {
+pub async fn await_pods(client: &kube::Client) -> Result<Vec<Use>> {
     let waiting = wait::until("the system pods", READY_LIMIT, || async {
         let of_the_system = ListParams::default().fields("metadata.namespace!=default");
         let pods = Api::<Pod>::all(client.clone()).list(&of_the_system).await?.items;

@@ -8,9 +8,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::Result;
 use loadproof_cluster::archive::{Archive, Containerd, Importer, Platform};
 use loadproof_model::{
-    Error, Result,
+    Error,
     finding::{Finding, FindingId},
 };
 
@@ -48,7 +49,7 @@ pub async fn inspect(path: &Path) -> Result<(Archive, Answer)> {
 /// Judges each source as a load of its own, and warns of what goes wrong when all are loaded.
 pub async fn inspect_all(question: &Question) -> Result<Inspection> {
     if question.sources.iter().filter(|path| *path == Path::new("-")).count() > 1 {
-        return Err(Error::BadInput("only one archive can be standard input".to_owned()));
+        return Err(Error::BadInput("only one archive can be standard input".to_owned()).into());
     }
     let platform = question.platform.clone().unwrap_or_else(Platform::of_this_machine);
     let importer = Importer::new(question.containerd, platform);

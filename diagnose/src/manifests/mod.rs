@@ -87,7 +87,7 @@ pub fn read(input: impl Read) -> Result<Vec<ImageUse>> {
 }
 
 /// [`images`], and the fields that may name more.
-pub fn contents(text: &str) -> loadproof_model::Result<Contents> {
+pub fn contents(text: &str) -> Result<Contents> {
     Ok(scan(text).map_err(|refusal| BadInput(refusal.cause))?)
 }
 

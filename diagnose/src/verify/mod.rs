@@ -73,7 +73,7 @@ pub struct Verified {
 /// Reads the question's files, then finds the cluster and looks. `stop` is awaited only while our pods exist.
 pub async fn verify(
     question: &Question,
-    cluster: impl Future<Output = Result<Found>>,
+    cluster: impl Future<Output = anyhow::Result<Found>>,
     stop: impl Future<Output = Exit>,
 ) -> Result<Verified> {
     let mut answer = Answer::default();

@@ -21,8 +21,8 @@ mod threshold;
 
 use std::collections::BTreeSet;
 
+use anyhow::Result;
 use loadproof_cluster::find::Found;
-use loadproof_model::Result;
 
 pub use self::report::{Cause, Diagnosis, Report};
 pub use crate::workload::{Pods, Question, Scope, Target};

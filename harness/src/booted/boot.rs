@@ -28,7 +28,7 @@ use crate::keeper::{
 };
 
 /// Runs once a cluster's network exists, before its nodes do.
-pub type Prepare = for<'a> fn(&'a mut Boot) -> LocalBoxFuture<'a, Result<()>>;
+pub type Prepare = for<'a> fn(&'a mut Boot) -> LocalBoxFuture<'a, loadproof_model::Result<()>>;
 
 /// A cluster that checks ask for. Checks that give the same name share one.
 #[derive(Clone, Copy, Debug)]

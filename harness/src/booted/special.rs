@@ -1,8 +1,8 @@
 //! Clusters that differ from the shared one: behind a proxy, with a misnamed preloaded image, or short of disk.
 
-use anyhow::Result;
 use futures::FutureExt;
 use loadproof_cluster::provider::{self, Capability, Draft};
+use loadproof_model::Result;
 
 use super::{Boot, Spec};
 use crate::{

@@ -26,7 +26,7 @@ pub struct Issue {
 }
 
 /// The issue about the check whose folder this is.
-pub fn of_folder(folder: &Path) -> loadproof_model::Result<Issue> {
+pub fn of_folder(folder: &Path) -> Result<Issue> {
     let (cell, check) = find(folder)?;
     let script = stored::text(&folder.join("reproduce.sh")).unwrap_or_default();
     let facts = provider::of(cell.provider).facts();

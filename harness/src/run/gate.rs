@@ -59,7 +59,7 @@ pub struct Gated {
 }
 
 /// Reads, merges and judges. Writes nothing.
-pub fn run(suite: &Suite, args: &Args) -> loadproof_model::Result<Gated> {
+pub fn run(suite: &Suite, args: &Args) -> Result<Gated> {
     let catalogue = suite.listed();
     let policy = Policy::parse(&stored::user_file(&args.policy)?, &catalogue)?;
     let candidates: Vec<Candidate> = args.candidates.iter().map(|path| candidate(path)).collect::<Result<_>>()?;

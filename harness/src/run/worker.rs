@@ -90,7 +90,7 @@ pub(crate) async fn supervise(
 }
 
 /// The worker's side.
-pub async fn work(suite: Suite) -> loadproof_model::Result<()> {
+pub async fn work(suite: Suite) -> Result<()> {
     let (job, file) = (Job::of_this_process()?, std::env::var_os(ORDERS_VARIABLE).unwrap_or_default());
     let orders: Orders = serde_json::from_slice(&fs::read(file)?).context("cannot read the orders")?;
     let suite = orders.own_images.add_to(suite);

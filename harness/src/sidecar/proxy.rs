@@ -23,13 +23,13 @@ pub struct Proxy(Container);
 
 impl Proxy {
     /// Every request so far, in order.
-    pub async fn requests(&self) -> Result<Vec<Request>> {
+    pub async fn requests(&self) -> loadproof_model::Result<Vec<Request>> {
         let record = self.0.runtime.cli().args(["exec", &self.0.name, "cat", RECORD]).output().await?;
         Ok(record.lines().filter_map(Request::parse).collect())
     }
 
     /// The requests that no check made on purpose. Checks pull from hosts that hold the cluster's name.
-    pub async fn requests_of_the_nodes(&self) -> Result<Vec<Request>> {
+    pub async fn requests_of_the_nodes(&self) -> loadproof_model::Result<Vec<Request>> {
         let mut requests = self.requests().await?;
         requests.retain(|request| !request.host().contains(&self.0.cluster));
         Ok(requests)

@@ -25,7 +25,7 @@ impl Registry {
     }
 
     /// Every request so far, in order.
-    pub async fn requests(&self) -> Result<Vec<Request>> {
+    pub async fn requests(&self) -> loadproof_model::Result<Vec<Request>> {
         let log = self.0.runtime.cli().args(["logs", &self.0.name]).output().await?;
         // The access log is in Apache's format, whose first quoted field is the request.
         Ok(log.lines().filter_map(|line| Request::parse(line.split('"').nth(1)?)).collect())

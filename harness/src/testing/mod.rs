@@ -31,7 +31,7 @@ pub mod prelude {
     };
 
     pub use crate::{
-        booted::Spec,
+        booted::{Boot, Spec},
         catalogue::{Check, Loaders, Scenario, Sidecar},
         fixture::{Archive, Compression, Fixture, Image, Index, Shape},
         saboteur::Saboteur,

@@ -49,7 +49,7 @@ impl Suite {
         self.worker_arguments = [&test, "--exact", "--include-ignored", "--nocapture"].map(str::to_owned).into();
 
         if env::var_os(ORDERS_VARIABLE).is_some() {
-            end_with(block_on(async || worker::work(self).await.map(|()| Exit::Success)));
+            end_with(block_on(async || Ok(worker::work(self).await.map(|()| Exit::Success)?)));
         }
         if env::var_os(IN_A_TEST_PROGRAM).is_some() {
             eprintln!("{STARTED}");
@@ -57,7 +57,7 @@ impl Suite {
             thread::spawn(|| {
                 end_with(io::copy(&mut io::stdin(), &mut io::sink()).map(|_| Exit::CouldNotTell).map_err(Error::from))
             });
-            end_with(block_on(async || conformance::run(self, args).await));
+            end_with(block_on(async || Ok(conformance::run(self, args).await?)));
         }
         let mut process =
             Command::new(env::current_exe()?).args(&self.worker_arguments).env(IN_A_TEST_PROGRAM, "1").to_process();

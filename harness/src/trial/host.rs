@@ -113,7 +113,7 @@ impl<'a> Host<'a> {
     }
 
     /// A folder in the check's own with one program, `name`, that runs the runtime's client.
-    pub fn shim(&self, name: &str) -> Result<PathBuf> {
+    pub fn shim(&self, name: &str) -> loadproof_model::Result<PathBuf> {
         let folder = self.folder().join(format!("only-{name}"));
         let file = folder.join(name);
         if !file.exists() {

@@ -298,7 +298,7 @@ impl Load {
     async fn run_while_the_nodes_are_up(&self, command: Command) -> Result<Record> {
         let words = command.to_string();
         tokio::select! {
-            record = command.run() => record,
+            record = command.run() => Ok(record?),
             node = self.trial.cluster().await_a_lost_node() => bail!("{} went down, so the load was ended: {words}", node.name),
         }
     }

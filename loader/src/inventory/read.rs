@@ -34,5 +34,5 @@ async fn shipped_manifests(node: &Node) -> Result<String> {
     }
     // A worker may lack one of the folders, which makes grep fail after it has read the others.
     let record = node.run(Command::of(["grep", "-rhs", "/"]).args(folders)).await?;
-    if matches!(record.status, Some(1 | 2)) { Ok(record.stdout) } else { record.into_stdout() }
+    if matches!(record.status, Some(1 | 2)) { Ok(record.stdout) } else { Ok(record.into_stdout()?) }
 }

@@ -8,7 +8,7 @@ mod tests;
 mod wait;
 mod workload;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, api::ListParams};
 use loadproof_cluster::api::in_words;
@@ -24,7 +24,7 @@ pub use self::{
 pub type Snapshot = Vec<Pod>;
 
 /// Asks the API server for them.
-pub async fn list(client: &Client) -> loadproof_model::Result<Snapshot> {
+pub async fn list(client: &Client) -> Result<Snapshot> {
     let unended = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
     let listed = Api::<Pod>::all(client.clone()).list(&unended).await;
     Ok(listed.map_err(in_words).context("cannot list the pods")?.items)

@@ -32,7 +32,7 @@ pub struct Restarted {
 }
 
 /// A pod with an older build that nothing will replace gets a warning, and a restart that is refused a doubt.
-pub async fn restart(client: &Client, loaded: &mut Loaded) -> loadproof_model::Result<Restarted> {
+pub async fn restart(client: &Client, loaded: &mut Loaded) -> Result<Restarted> {
     let (earlier, others): (Vec<Pod>, Vec<Pod>) =
         list(client).await?.into_iter().partition(|pod| is_reached(pod, loaded));
     let (behind, mut workloads) = (behind(&earlier, loaded), BTreeSet::new());

@@ -47,12 +47,7 @@ impl Restarted {
     }
 
     /// Ends when all of those serve, when one has failed, or after `limit`. An API server that fails is asked again.
-    pub async fn wait(
-        &self,
-        client: &Client,
-        loaded: &Loaded,
-        limit: Duration,
-    ) -> loadproof_model::Result<Vec<Unserved>> {
+    pub async fn wait(&self, client: &Client, loaded: &Loaded, limit: Duration) -> Result<Vec<Unserved>> {
         let (awaited, mut seen) = (self.awaited(), Seen::new());
         let mut last_look = Err(anyhow::anyhow!("the API server did not answer"));
         let watching = async {

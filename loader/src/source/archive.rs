@@ -28,9 +28,9 @@ pub(crate) async fn read(path: &Path, given: &DigestNames, nodes: &Processors) -
         folder if folder.is_dir() => ArchiveFiles::of_folder(folder),
         file => ArchiveFiles::of_file(File::open(file)?),
     });
-    let refuse = |error: Error| Error::from(refusal(path, error));
+    let refuse = |error: anyhow::Error| Error::from(refusal(path, error));
     let files = opening.await?.map_err(refuse)?;
-    let runs = nodes.to_read(|runs| files.all(runs).map_err(refuse)).await?;
+    let runs = nodes.to_read(|runs| Ok(files.all(runs).map_err(refuse)?)).await?;
     let (images, warnings) = files.named_images(&runs, given).map_err(refuse)?;
 
     let layers = images.iter().flat_map(|image| image.layers.clone());
@@ -47,7 +47,7 @@ pub(crate) async fn read(path: &Path, given: &DigestNames, nodes: &Processors) -
 /// Blames the archive.
 pub(crate) fn refusal(path: &Path, cause: impl Display) -> loadproof_model::Error {
     let archive = if path == "-" { "the archive on standard input".to_owned() } else { path.display().to_string() };
-    BadInput(format!("cannot load {archive}: {cause}"))
+    BadInput(format!("cannot load {archive}: {cause:#}"))
 }
 
 /// A blob that is known to hold its layer is not decompressed again, so a large base costs time only once.

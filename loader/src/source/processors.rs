@@ -1,5 +1,6 @@
 //! What the nodes of a load can run. They are asked for their emulators only when an image is foreign.
 
+use anyhow::Result;
 use futures::future::try_join_all;
 use loadproof_cluster::{
     archive::{
@@ -9,7 +10,6 @@ use loadproof_cluster::{
     node::Node,
     witness::emulation,
 };
-use loadproof_model::Result;
 
 pub(crate) struct Processors {
     pub own: Platform,

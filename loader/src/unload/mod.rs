@@ -85,8 +85,8 @@ pub async fn unload(
     removal: &Removal,
     cluster: &Cluster,
     hosts: &[Runtime],
-    client: impl Future<Output = loadproof_model::Result<Client>>,
-) -> loadproof_model::Result<Unloaded> {
+    client: impl Future<Output = Result<Client>>,
+) -> Result<Unloaded> {
     Ok(run(removal, cluster, hosts, client.await.map_err(anyhow::Error::from)).await?)
 }
 

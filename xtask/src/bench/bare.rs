@@ -23,7 +23,7 @@ impl<'a> Bare<'a> {
         bare.client().args(["network", "create", &bare.name]).output().await?;
         let outcome = work(&bare).await;
         let removed = bare.client().args(["network", "rm", &bare.name]).output().await;
-        outcome.and_then(|value| removed.map(|_| value))
+        outcome.and_then(|value| Ok(removed.map(|_| value)?))
     }
 
     /// Creates it, runs `work` once its nodes are Ready, and deletes it.
@@ -47,7 +47,7 @@ impl<'a> Bare<'a> {
         let outcome = outcome.await;
         let deleted =
             self.placed(&Command::new(&self.plan.provider.program).args(tool.delete(&self.name))).output().await;
-        outcome.and_then(|value| deleted.map(|_| value))
+        outcome.and_then(|value| Ok(deleted.map(|_| value)?))
     }
 
     pub(super) fn client(&self) -> Command {

@@ -10,8 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, anyhow, bail, ensure};
-use loadproof_model::Result;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 

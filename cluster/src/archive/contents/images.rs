@@ -42,12 +42,12 @@ type ListedLayer<'a> = (String, u64, Option<&'a ArchiveFile>);
 
 impl ArchiveFiles {
     /// All that it lists at its top, without the names.
-    pub fn all(&self, runs: &Runs) -> loadproof_model::Result<Vec<ForTheNodes>> {
+    pub fn all(&self, runs: &Runs) -> Result<Vec<ForTheNodes>> {
         Ok(self.list(runs)?.into_iter().map(|(_, held)| held).collect())
     }
 
     /// What the manifest or index with this digest holds.
-    pub fn under(&self, digest: &str, media_type: &str, runs: &Runs) -> loadproof_model::Result<ForTheNodes> {
+    pub fn under(&self, digest: &str, media_type: &str, runs: &Runs) -> Result<ForTheNodes> {
         let mut allowance = MOST_DOCUMENTS_OF_AN_IMAGE;
         Ok(self.descend(digest, media_type, runs, &mut allowance)?)
     }

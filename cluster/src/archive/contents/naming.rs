@@ -19,11 +19,7 @@ pub struct DigestNames {
 
 impl ArchiveFiles {
     /// Every image under the names that a pod would look it up by, and warnings.
-    pub fn named_images(&self, runs: &Runs, given: &DigestNames) -> loadproof_model::Result<(Vec<Image>, Vec<String>)> {
-        Ok(self.name(runs, given)?)
-    }
-
-    fn name(&self, runs: &Runs, given: &DigestNames) -> Result<(Vec<Image>, Vec<String>)> {
+    pub fn named_images(&self, runs: &Runs, given: &DigestNames) -> Result<(Vec<Image>, Vec<String>)> {
         let (mut images, mut nameless, mut warnings) = (Vec::<Image>::new(), Vec::new(), Vec::new());
         let (has_digests, mut has_matched) = (self.at("index.json").is_some(), false);
         for (names, held) in self.list(runs)? {

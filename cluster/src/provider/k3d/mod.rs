@@ -5,8 +5,9 @@ mod images;
 
 use std::path::Path;
 
+use anyhow::Result;
 use async_trait::async_trait;
-use loadproof_model::{Result, cell::RuntimeKind};
+use loadproof_model::cell::RuntimeKind;
 
 use self::create::kubelet_flags;
 use super::{

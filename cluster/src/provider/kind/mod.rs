@@ -6,8 +6,9 @@ mod slow_machine;
 
 use std::path::Path;
 
+use anyhow::Result;
 use async_trait::async_trait;
-use loadproof_model::{Result, cell::RuntimeKind};
+use loadproof_model::cell::RuntimeKind;
 
 use super::{Blueprint, BugForm, Capability, Facts, KUBECONFIG, Log, Provider, Recipe, Topic, words};
 use crate::{

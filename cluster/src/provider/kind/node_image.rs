@@ -40,7 +40,7 @@ pub(super) async fn misname_kindnetd(runtime: &Runtime, container: &str, scratch
         scratch.join(folder).join("misname.conf"),
         format!("[Service]\nExecStartPost=-{tag}\nExecStartPost=-{untag}\n"),
     )?;
-    copy(folder, &format!("{container}:/etc/systemd/system/")).await.map(drop)
+    Ok(copy(folder, &format!("{container}:/etc/systemd/system/")).await.map(drop)?)
 }
 
 /// `None` if it has both already, as in the node of kind 0.18. Nothing compares a name's digest with the content.

@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use jiff::Timestamp;
-use loadproof_model::{Result, known_faults::release_of, witness::store::rows};
+use loadproof_model::{known_faults::release_of, witness::store::rows};
 
 use super::{Containerd, PIN_LABEL, ctr, images, layers, read::filters, tables};
 use crate::{

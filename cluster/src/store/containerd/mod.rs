@@ -8,9 +8,9 @@ mod tables;
 
 use std::{collections::BTreeMap, path::Path};
 
+use anyhow::Result;
 use async_trait::async_trait;
 use loadproof_model::{
-    Result,
     known_faults::release_of,
     witness::store::{Store, rows},
 };

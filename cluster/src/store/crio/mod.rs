@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use loadproof_model::{Error, Result, reference::is_image_id, witness::store::Store};
+use loadproof_model::{Error, reference::is_image_id, witness::store::Store};
 
 use super::{Folders, NodeStore, Route, StoredCopy, cri::crictl, intake::Intake};
 use crate::{command::Command, node::Node};
@@ -42,7 +42,7 @@ impl NodeStore for Crio {
     }
 
     async fn intake(&self, node: &Node) -> Result<Box<dyn Intake>> {
-        Err(cannot_load(node))
+        Err(cannot_load(node).into())
     }
 
     /// Its log has the ID of a removal, and no name.
@@ -144,7 +144,7 @@ pub(super) fn cannot_load(node: &Node) -> Error {
 }
 
 async fn list(node: &Node, focus: &[String]) -> Result<Store> {
-    Store::of_crio(&node.look(crictl().args(["images", "-o", "json"])).await?.into_stdout()?, focus)
+    Ok(Store::of_crio(&node.look(crictl().args(["images", "-o", "json"])).await?.into_stdout()?, focus)?)
 }
 
 fn stored(image: &str) -> String {

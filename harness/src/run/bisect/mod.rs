@@ -83,7 +83,7 @@ fn for_a_step(flag: Arg) -> Arg {
 }
 
 /// Gives the exit code. Each run is this program's `conformance`.
-pub async fn run(suite: &Suite, args: &Args) -> loadproof_model::Result<Exit> {
+pub async fn run(suite: &Suite, args: &Args) -> Result<Exit> {
     // A run that refuses a name would only be stepped over.
     let names = suite.validate_names(&args.scenario, &args.check);
     if !args.step {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anyhow::Result;
 use loadproof_model::{known_faults::KnownFault, report::CellReport};
 use serde::Serialize;
 
@@ -54,7 +55,7 @@ pub struct FaultForecast {
 }
 
 /// Refuses what a run would refuse. Fetches and starts nothing.
-pub async fn forecast(suite: Suite, mut args: Args) -> loadproof_model::Result<Forecast> {
+pub async fn forecast(suite: Suite, mut args: Args) -> Result<Forecast> {
     let suite = args.settle(suite)?;
     let expectations = suite.expectations(&args.read_known_faults(&suite)?)?;
     let settings: Settings = args.settings(Path::new("."))?;

@@ -25,7 +25,7 @@ pub use self::{
 use crate::{run::signals::Signals, setup};
 
 /// Gives the exit code, once the reports are written.
-pub async fn run(suite: Suite, mut args: Args) -> loadproof_model::Result<Exit> {
+pub async fn run(suite: Suite, mut args: Args) -> Result<Exit> {
     let started = Instant::now();
     let suite = args.settle(suite)?;
     let users_faults = args.read_known_faults(&suite)?;

@@ -2,9 +2,9 @@
 
 mod score;
 
+use anyhow::Result;
 use loadproof_cluster::progress;
 use loadproof_model::{
-    Result,
     exit::Exit,
     finding::{FindingId, Witness},
     known_faults::KnownFaults,

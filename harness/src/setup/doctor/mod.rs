@@ -2,6 +2,7 @@
 
 mod host;
 
+use anyhow::Result;
 use futures::future::join_all;
 use loadproof_cluster::{
     cache::Cache,
@@ -63,7 +64,7 @@ pub enum Health {
 }
 
 /// Looks at the machine as a run with these choices would. Fetches and starts nothing.
-pub async fn examine(choices: &Choices) -> loadproof_model::Result<Examination> {
+pub async fn examine(choices: &Choices) -> Result<Examination> {
     let cache = Cache::locate()?;
     let outline = Outline::draw(choices, &cache).await?;
     let lab = choices.lab(cache.clone());

@@ -37,11 +37,11 @@ impl Builds {
 
     /// Gives the name to a build, as `docker build -t` would.
     pub(super) async fn choose(&self, bare: &Bare<'_>, build: usize) -> Result<()> {
-        bare.client().args(["tag", &self.names[build], &self.name]).output().await.map(drop)
+        Ok(bare.client().args(["tag", &self.names[build], &self.name]).output().await.map(drop)?)
     }
 
     pub(super) async fn remove(self, bare: &Bare<'_>) -> Result<()> {
-        bare.client().args(["rmi", "--force", &self.name]).args(&self.names).output().await.map(drop)
+        Ok(bare.client().args(["rmi", "--force", &self.name]).args(&self.names).output().await.map(drop)?)
     }
 }
 

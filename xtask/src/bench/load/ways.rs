@@ -63,7 +63,7 @@ impl<'a> Track<'a> {
     pub(super) async fn clear(bare: &Bare<'_>) -> Result<()> {
         let any = Track { bare, program: Path::new(""), nodes: Vec::new(), helper: None, port: 0 };
         bare.client().args(["rm", "--force", "--volumes", &any.registry()]).run().await?;
-        bare.client().args(["rmi", &any.helpers_copy()]).run().await.map(drop)
+        Ok(bare.client().args(["rmi", &any.helpers_copy()]).run().await.map(drop)?)
     }
 
     pub(super) fn ways(&self) -> Vec<Contender> {
@@ -93,7 +93,7 @@ impl<'a> Track<'a> {
                 command.envs(&tool.environment(self.helper.as_deref())).env("PATH", with_the_shim)
             }
         };
-        bare.placed(&command).output().await
+        Ok(bare.placed(&command).output().await?)
     }
 
     /// A load that did not work is no measurement. A pull that exits 0 has been checked by its digest.
@@ -133,7 +133,8 @@ impl<'a> Track<'a> {
         let pulls = try_join_all(self.nodes.iter().map(|node| node.output(pull.clone())));
         let untag = bare.client().args(["rmi", &on_host]).output();
         let (pulled, untagged) = tokio::join!(pulls, untag);
-        pushed.and(untagged).and(pulled).map(drop)
+        pushed.and(untagged)?;
+        pulled.map(drop)
     }
 
     pub(super) async fn trust_the_registry(&self) -> Result<()> {
