@@ -60,6 +60,11 @@ pub fn deployment(name: &str, image: &Image, node: &str) -> Value {
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
 }
 
+pub fn scaled_down(mut deployment: Value) -> Value {
+    deployment["spec"]["replicas"] = 0.into();
+    deployment
+}
+
 pub async fn apply(objects: &[Value]) -> Result<()> {
     run(&["kubectl", "apply", "-f", &manifest(objects)?]).await.map(drop)
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     MIB, PATIENCE, Site,
-    inputs::{build, deployment, manifest},
+    inputs::{build, deployment, manifest, scaled_down},
     on,
 };
 use crate::own_cluster::{answer, each, image, loadproof, put_on_host, run, runtime, unique};
@@ -70,11 +70,9 @@ pub async fn only_older_builds_are_restarted(site: &Site) -> Result<()> {
     let node = &site.nodes[1];
     let (old, other) = (image("web", "old"), image("other", "other"));
     put_on_host(&[old.clone(), other.clone()]).await?;
-    let manifests = [
-        deployment("web", &old, node),
-        deployment("other", &other, node),
-        deployment("pulled", &image("absent", ""), node),
-    ];
+    let mut pulled = scaled_down(deployment("pulled", &image("absent", ""), node));
+    pulled["spec"]["template"]["spec"]["containers"][0]["imagePullPolicy"] = "IfNotPresent".into();
+    let manifests = [deployment("web", &old, node), deployment("other", &other, node), pulled];
     let path = manifest(&manifests)?;
     let printed = loadproof(&["load", "-f", &path]).await?.into_stdout()?;
     println!("{printed}");

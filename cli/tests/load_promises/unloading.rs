@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     MIB, Site, images_on,
-    inputs::{apply, archive, deployment},
+    inputs::{apply, archive, deployment, scaled_down},
     names_on,
     paused::Running,
     pins::are_pinned,
@@ -127,11 +127,6 @@ pub async fn many_builds_leave_nothing(site: &Site, builds: u64) -> Result<()> {
     ensure!(hinted.abs_diff(gone) < gone / 20, "the load spoke of {hinted} bytes, and {gone} went");
     ensure!(images_on(&site.nodes[0]).await?.iter().any(|image| image.has_name(&name(0))), "the named build is gone");
     Ok(())
-}
-
-fn scaled_down(mut deployment: Value) -> Value {
-    deployment["spec"]["replicas"] = 0.into();
-    deployment
 }
 
 fn entry<'a>(images: &'a Value, id: &str) -> Result<&'a Value> {
