@@ -32,6 +32,7 @@ fn every_answer_is_right_and_every_fix_is_safe() {
 
         // Every name that a case makes holds the case's own.
         let cases = [
+            ("user", site.user().boxed_local()),
             ("cron", site.cron().boxed_local()),
             ("debug", site.debug().boxed_local()),
             ("stateful", site.stateful().boxed_local()),
@@ -44,7 +45,6 @@ fn every_answer_is_right_and_every_fix_is_safe() {
             ("migrate", site.migrate().boxed_local()),
             ("guarded", site.guarded().boxed_local()),
             ("slip", site.slip().boxed_local()),
-            ("user", site.user().boxed_local()),
             ("namespace", site.namespace().boxed_local()),
             ("emulated", site.emulated().boxed_local()),
             ("unbuilt", site.unbuilt().boxed_local()),
@@ -167,6 +167,7 @@ impl Site {
         until_shown("debug", "Pull").await?;
         fix(&expect(&["why", "debug"], 1, &["pull-always"]).await?).await?;
         until_printed("debug", "tools").await?;
+        scripted::until("debug", "running", &["get", "pods", "-o", "jsonpath={..ephemeralContainerStatuses}"]).await?;
         expect(&["why", "debug"], 0, &[]).await?;
 
         script("debug-main", "newer").build().await?;

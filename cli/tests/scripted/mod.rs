@@ -144,11 +144,13 @@ pub async fn until_shown(case: &str, words: &str) -> Result<()> {
     until(case, words, &["get", "pods", "-o", "jsonpath={.items[*].status}"]).await
 }
 
+/// Waits for the words in a log, and for the pod's status, which lags behind that.
 pub async fn until_printed(case: &str, words: &str) -> Result<()> {
-    until(case, words, &["logs", "--all-containers", "--ignore-errors"]).await
+    until(case, words, &["logs", "--all-containers", "--ignore-errors"]).await?;
+    until_shown(case, r#""phase":"Running""#).await
 }
 
-async fn until(case: &str, words: &str, question: &[&str]) -> Result<()> {
+pub async fn until(case: &str, words: &str, question: &[&str]) -> Result<()> {
     wait::until(&format!("{words:?} of {case}"), PATIENCE, || async {
         // Many cases ask at once, and must leave the kubelet some of the processor.
         tokio::time::sleep(Duration::from_secs(2)).await;

@@ -63,6 +63,7 @@ pub(crate) struct Survey {
     pub on_host: BTreeMap<String, HostImage>,
     /// All of the host's images.
     pub listings: Vec<Listing>,
+    pub warnings: Vec<String>,
     pub doubts: Vec<String>,
     /// Each kubelet's, by node.
     pub pulls: BTreeMap<String, PullRecords>,
@@ -95,8 +96,12 @@ pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Req
     let nodes = cluster.nodes();
     let stores = join_all(nodes.iter().map(|node| observe(node, &names, likely_ids.as_deref())));
     let (stores, platform, pulls) = tokio::join!(stores, platform(cluster), join_all(nodes.iter().map(pulls::observe)));
-    // They only explain a refusal, which a pod shows by itself.
-    survey.pulls = nodes.iter().zip(pulls).filter_map(|(node, pulls)| Some((node.name.clone(), pulls.ok()?))).collect();
+    for (node, pulls) in nodes.iter().zip(pulls) {
+        match pulls {
+            Ok(pulls) => drop(survey.pulls.insert(node.name.clone(), pulls)),
+            Err(error) => survey.warnings.push(format!("{error:#}")),
+        }
+    }
     for (node, store) in nodes.iter().zip(stores) {
         match (store, platform.clone()) {
             (Ok(store), Some(platform)) => {

@@ -91,6 +91,7 @@ pub async fn verify(
         Some(local) => survey(local, &cluster.hosts, &requests).await,
         None => api_only::survey(&cluster, &requests).await?,
     };
+    answer.warnings.append(&mut survey.warnings);
     answer.doubts.append(&mut survey.doubts);
     if question.run {
         match probe::observe(&cluster, &requests, &mut survey.evidence, &mut answer.doubts, stop).await {

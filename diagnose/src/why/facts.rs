@@ -112,6 +112,7 @@ impl Facts {
             .map(|image| Request { name: image.to_owned(), archived: None })
             .collect();
         self.survey = survey(local, &cluster.hosts, &requests).await;
+        report.warnings.append(&mut self.survey.warnings);
         report.doubts.append(&mut self.survey.doubts);
 
         let mut needed: Vec<&Container> = Vec::new();

@@ -48,7 +48,7 @@ impl Placed<'_> {
 
     /// The kubelet finds an image that has come by itself, but does not replace a container that it has made.
     pub(super) fn then_restart(&self, fix: Fix) -> Fix {
-        if self.container.has_started { fix.then(self.pods.restart()) } else { fix }
+        if self.container.may_have_started() { fix.then(self.pods.restart()) } else { fix }
     }
 
     pub(super) fn pull_always(&self, reference: &Reference) -> Diagnosis {

@@ -47,7 +47,7 @@ impl Placed<'_> {
         match finding.id {
             FindingId::Merged | FindingId::Swapped => {
                 let restart =
-                    if self.container.has_started { self.pods.restart_from_scratch() } else { Fix::default() };
+                    if self.container.may_have_started() { self.pods.restart_from_scratch() } else { Fix::default() };
                 found(Cause::Merged, &finding.message)
                     .because(["`kind load docker-image A B` does this when `docker` is podman (kind#3306)"])
                     .fix(self.nodes.load(image).then(restart))

@@ -141,6 +141,11 @@ impl Container {
         self.spec["volumeMounts"].as_array().into_iter().flatten().filter_map(|mount| mount["mountPath"].as_str())
     }
 
+    /// A status lags, and a container that is being made may be running by the time of a fix.
+    pub(crate) fn may_have_started(&self) -> bool {
+        self.has_started || self.state == "waiting: ContainerCreating"
+    }
+
     /// The words of its failed pull.
     pub(crate) fn pull_error(&self) -> Option<&str> {
         if let Some(ContainerFate::PullFailed(said)) = &self.stuck { Some(said) } else { None }

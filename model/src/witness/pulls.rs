@@ -18,14 +18,14 @@ pub struct PullRecords(Vec<Record>);
 struct Record {
     image_ref: String,
     /// By repository.
-    credential_mapping: BTreeMap<String, Credentials>,
+    credential_mapping: Option<BTreeMap<String, Credentials>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Credentials {
     node_pods_accessible: bool,
-    kubernetes_secrets: Vec<Secret>,
+    kubernetes_secrets: Option<Vec<Secret>>,
 }
 
 /// A secret that a pull was made with.
@@ -58,10 +58,13 @@ impl PullRecords {
         let digits = id.trim_start_matches("sha256:");
         let record = self.0.iter().find(|record| record.image_ref.trim_start_matches("sha256:") == digits)?;
         let repository = |name: &str| name.parse::<Reference>().ok().map(|reference| reference.repository());
-        match record.credential_mapping.iter().find(|(pulled, _)| repository(pulled) == repository(name)) {
+        let pulls = || record.credential_mapping.iter().flatten();
+        match pulls().find(|(pulled, _)| repository(pulled) == repository(name)) {
             Some((_, credentials)) if credentials.node_pods_accessible => None,
-            Some((_, credentials)) => Some(Refusal::NeedsCredentials(credentials.kubernetes_secrets.clone())),
-            None => Some(Refusal::OtherRepository(record.credential_mapping.keys().cloned().collect())),
+            Some((_, credentials)) => {
+                Some(Refusal::NeedsCredentials(credentials.kubernetes_secrets.clone().unwrap_or_default()))
+            }
+            None => Some(Refusal::OtherRepository(pulls().map(|(pulled, _)| pulled.clone()).collect())),
         }
     }
 }
@@ -93,8 +96,9 @@ mod tests {
 
     use super::{Refusal::*, *};
 
+    /// As a kubelet 1.33 writes them, cut short. Go writes an empty list as `null`.
     const FILES: &str = r#"
-{"kind":"ImagePulledRecord","imageRef":"sha256:aa","credentialMapping":{"docker.io/library/db":{"nodePodsAccessible":true}}}
+{"kind":"ImagePulledRecord","imageRef":"sha256:aa","credentialMapping":{"docker.io/library/db":{"kubernetesSecrets":null,"nodePodsAccessible":true}}}
 {"imageRef":"bb","credentialMapping":{"r.test/app":{"kubernetesSecrets":[{"uid":"1","namespace":"shop","name":"login"}]}}}
 {"imageRef":"sha256:cc"}"#;
 
