@@ -152,6 +152,7 @@ async fn a_foreign_image_is_loaded_only_where_it_can_run(nodes: &[String; 2]) ->
     let index = files.add_index(vec![manifest]);
     files.name(vec![(&indexed, index)]);
     let archive = written(&files)?;
+    let pulled = pull_for(foreign).await?;
 
     // What this machine's kernel really has is the user's affair, so only the reading of it is checked.
     let real = loadproof(&["load", &alone]).await?;
@@ -161,14 +162,33 @@ async fn a_foreign_image_is_loaded_only_where_it_can_run(nodes: &[String; 2]) ->
     stand_in(&nodes[0], RECORDED_EMULATORS).await?;
     stand_in(&nodes[1], &RECORDED_EMULATORS.replace("status:enabled", "status:disabled")).await?;
     refused(&["load", "--archive", &archive], "with no emulator").await?;
+    refused(&["load", &pulled], "with no emulator").await?;
     stand_in(&nodes[1], RECORDED_EMULATORS).await?;
-    let loaded = answer(&["load", &alone, "--archive", &archive], 0).await?;
+    let loaded = answer(&["load", &alone, &pulled, "--archive", &archive], 0).await?;
     ensure!(loaded["warnings"].to_string().contains("by emulation"), "{loaded:#}");
-    apply(&[pod("alone", &alone), pod("indexed", &indexed)]).await?;
-    for marker in ["alone", "indexed"] {
+    apply(&[pod("alone", &alone), pod("indexed", &indexed), pod("pulled", &pulled)]).await?;
+    for marker in ["alone", "indexed", "pulled"] {
         wait::until(marker, PATIENCE, || prints(marker, marker)).await?;
     }
     Ok(())
+}
+
+/// Pulls one foreign platform of an index that has the nodes' own too. Gives its name.
+async fn pull_for(foreign: &str) -> Result<String> {
+    let (registry, mut files, mut builds) = (MockRegistry::default(), Files::default(), Vec::new());
+    let name = format!("{}/{}:v1", registry.over_http("127.0.0.1"), unique("pulled"));
+    for (marker, processor) in [("not-pulled", &*architecture().to_string()), ("pulled", foreign)] {
+        builds.push(files.add_image(
+            &content(marker, processor, STAYS)?,
+            Compression::Gzip,
+            &Compression::Gzip.media_type(),
+        )?);
+    }
+    let index = files.add_index(builds);
+    files.name(vec![(&name, index)]);
+    registry.push(&written(&files)?)?;
+    run(&[&runtime(), "pull", &format!("--platform=linux/{foreign}"), &name]).await?;
+    Ok(name)
 }
 
 /// Plain files, mounted where the node's table of emulators would be. Nothing is registered with the kernel.

@@ -3,22 +3,23 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result, bail};
+use futures::future::try_join_all;
 use loadproof_cluster::{
     archive::{
         Platform,
-        contents::{Held, Image, Kept, names_for, no_build},
+        contents::{Held, Image, Kept, Runs, names_for, no_build},
     },
     runtime::{Runtime, host::Host, images::SAVE_LIMIT},
 };
 use loadproof_model::{
-    cell::{Client, RuntimeKind},
+    cell::{Client, ImageStore, RuntimeKind},
     exit::BadInput,
     judge::lookup_name,
     reference::Reference,
 };
 use serde::Deserialize;
 
-use super::{Processors, emulation_warning, push, sizes};
+use super::{Processors, emulation_warning, index, push, sizes};
 
 /// Below this, `save` is done before a push has begun.
 const SMALLEST_PUSHED: u64 = 32 << 20;
@@ -35,6 +36,8 @@ pub(crate) struct HostImage {
     pub listed_id: String,
     pub diff_ids: Vec<String>,
     size: u64,
+    /// Of an index, that of the build which the runtime would run.
+    platform: Option<Platform>,
 }
 
 /// The part of `image inspect` that Docker and podman have in common.
@@ -46,6 +49,9 @@ struct Inspected {
     repo_digests: Option<Vec<String>>,
     #[serde(default)]
     size: u64,
+    os: Option<String>,
+    architecture: Option<String>,
+    variant: Option<String>,
     #[serde(rename = "RootFS")]
     root: Root,
 }
@@ -100,16 +106,17 @@ pub(crate) async fn read(
         }
         to_save.push(image);
     }
+    let unneeded: HashSet<String> = unneeded.iter().chain(blobs.keys()).cloned().collect();
+    for image in to_save.extract_if(.., |image| image.may_be_a_foreign_index(&nodes.own)).collect::<Vec<_>>() {
+        read.push((save_foreign(image, &unneeded, nodes).await?, "save"));
+    }
     to_save.sort_by_key(|image| image.host.kind);
     for of_one_host in to_save.chunk_by(|a, b| a.host.kind == b.host.kind) {
-        let kept = save(of_one_host, unneeded.iter().chain(blobs.keys()).cloned().collect()).await?;
-        let runs = nodes
-            .to_read(|runs| kept.all(runs))
-            .await
-            .with_context(|| format!("cannot read {}", of_one_host[0].name))?;
+        let kept = save(of_one_host, None, unneeded.clone()).await?;
+        let unreadable = |image: &HostImage| format!("cannot read {}", image.name);
+        let runs = nodes.to_read(|runs| kept.all(runs)).await.with_context(|| unreadable(of_one_host[0]))?;
         for image in of_one_host {
-            let listed = kept.all(&runs).with_context(|| format!("cannot read {}", image.name))?;
-            read.push((image.take(listed, &nodes.own)?, "save"));
+            read.push((image.take(kept.all(&runs).with_context(|| unreadable(image))?, &nodes.own)?, "save"));
         }
     }
     for layer in read
@@ -123,11 +130,23 @@ pub(crate) async fn read(
     Ok(read)
 }
 
-async fn save(images: &[&HostImage], unneeded: HashSet<String>) -> Result<Kept> {
+/// Docker saves an index that lacks its own platform, as after `pull --platform`, only if it is told another.
+async fn save_foreign(image: &HostImage, unneeded: &HashSet<String>, nodes: &Processors) -> Result<Image> {
+    let kept = match save(&[image], None, unneeded.clone()).await {
+        Ok(kept) => kept,
+        Err(refusal) => save(&[image], image.platform.as_ref(), unneeded.clone()).await.map_err(|_| refusal)?,
+    };
+    let runs = nodes.to_read(|runs| kept.all(runs)).await.with_context(|| format!("cannot read {}", image.name))?;
+    let adopting = kept.all(&runs)?.into_iter().map(|content| index::adopt(image, content));
+    image.take(try_join_all(adopting).await?, &nodes.own)
+}
+
+async fn save(images: &[&HostImage], platform: Option<&Platform>, unneeded: HashSet<String>) -> Result<Kept> {
     let host = &images[0].host;
     // Without it, podman takes the other names for tags of the first image.
     let several = (host.kind == RuntimeKind::Podman).then_some("--multi-image-archive");
-    let save = host.cli().arg("save").args(several).args(images.iter().map(|image| &image.name)).deadline(SAVE_LIMIT);
+    let flags = several.map(str::to_owned).into_iter().chain(platform.map(|platform| format!("--platform={platform}")));
+    let save = host.cli().arg("save").args(flags).args(images.iter().map(|image| &image.name)).deadline(SAVE_LIMIT);
     let read = save.clone().stream(move |pipe| Kept::of_stream(pipe, &unneeded)).await?;
     read.with_context(|| format!("cannot read what `{save}` wrote"))
 }
@@ -139,7 +158,9 @@ fn without_tag(typed: &str, reference: &Reference) -> String {
 impl HostImage {
     /// `None` if the runtime took the name for the start of an ID.
     fn new(host: &Runtime, inspected: Inspected, asked: &str, reference: &Reference) -> Option<Self> {
-        let Inspected { id, repo_tags, repo_digests, size, root } = inspected;
+        let Inspected { id, repo_tags, repo_digests, size, os, architecture, variant, root } = inspected;
+        let platform =
+            Vec::from_iter([os, architecture, variant].into_iter().flatten().filter(|part| !part.is_empty()));
         let own: Vec<String> = repo_tags.into_iter().chain(repo_digests).flatten().collect();
         // podman finds a short name under `localhost/`, or under any other registry. A pod may write either.
         let ending =
@@ -153,7 +174,13 @@ impl HostImage {
             listed_id: format!("sha256:{}", id.trim_start_matches("sha256:")),
             diff_ids: root.layers.unwrap_or_default(),
             size,
+            platform: platform.join("/").parse().ok(),
         })
+    }
+
+    fn may_be_a_foreign_index(&self, own: &Platform) -> bool {
+        let is_foreign = |platform: &Platform| !Runs::only(own).is_native(platform);
+        self.host.image_store == ImageStore::Containerd && self.platform.as_ref().is_some_and(is_foreign)
     }
 
     async fn is_worth_a_push(&self, unneeded: &HashMap<String, u64>) -> bool {

@@ -2,6 +2,7 @@
 
 pub(crate) mod archive;
 pub(crate) mod host;
+mod index;
 mod listener;
 pub(crate) mod near;
 mod processors;

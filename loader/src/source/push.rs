@@ -2,19 +2,18 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
-use bollard::{models::ImageSummary, query_parameters::ListImagesOptions};
+use anyhow::{Context, Result};
 use loadproof_cluster::{
-    api,
     archive::contents::{Held, Layer, plain_size},
     runtime::{Runtime, images::SAVE_LIMIT},
 };
-use loadproof_model::cell::{ImageStore, RuntimeKind};
+use loadproof_model::cell::RuntimeKind;
 use tokio::net::TcpStream;
 
 use super::{
     Processors,
     host::HostImage,
+    index,
     listener::{Listener, REPOSITORY},
     sizes,
 };
@@ -39,34 +38,12 @@ pub(super) async fn read(image: &HostImage, unneeded: HashMap<String, u64>, node
     }
     let (kept, top) = listener.finish()?;
     let runs = nodes.to_read(|runs| Ok(vec![kept.under(&top.digest, &top.media_type, runs)?])).await?;
-    let mut content = kept.under(&top.digest, &top.media_type, &runs)?;
-    // Of an index that lacks some platform's content, as after a pull, Docker pushes one manifest alone.
-    if let (Held::Image(read), ImageStore::Containerd) = (&mut content, host.image_store)
-        && read.digest != image.listed_id
-    {
-        let is_proved = lists(&with_manifests(host, &image.name).await?, &image.listed_id, &read.digest);
-        ensure!(is_proved, "Docker pushed the manifest {}, and does not list it under that image", read.digest);
-        read.digest.clone_from(&image.listed_id);
-    }
+    let content = index::adopt(image, kept.under(&top.digest, &top.media_type, &runs)?).await?;
     if let (Held::Image(read), RuntimeKind::Podman) = (&content, host.kind) {
         let layers = read.layers.clone();
         tokio::task::spawn_blocking(move || layers.iter().try_for_each(remember_plain_size)).await??;
     }
     Ok(content)
-}
-
-/// Docker lists an index's manifests from version 27.2 on.
-async fn with_manifests(docker: &Runtime, name: &str) -> Result<Vec<ImageSummary>> {
-    // A listing of every image takes seconds, and the filter takes no digest.
-    let repository = name.split('@').next().unwrap_or(name).to_owned();
-    let filters = Some([("reference".to_owned(), vec![repository])].into());
-    let options = ListImagesOptions { manifests: true, filters, ..ListImagesOptions::default() };
-    api::runtime(docker)?.list_images(Some(options)).await.context("Docker does not list its images' manifests")
-}
-
-fn lists(images: &[ImageSummary], index: &str, manifest: &str) -> bool {
-    let listed = images.iter().filter(|image| image.id == index);
-    listed.flat_map(|image| image.manifests.iter().flatten()).any(|own| own.id == manifest)
 }
 
 /// podman asks for a layer as it stores it, and sends it compressed.
@@ -91,23 +68,4 @@ async fn names_of_killed_loads(docker: &Runtime) -> Vec<String> {
         }
     }
     left
-}
-
-#[cfg(test)]
-mod tests {
-    use bollard::models::ImageManifestSummary;
-
-    use super::*;
-
-    #[test]
-    fn a_manifest_belongs_only_to_the_index_that_lists_it() {
-        let image = |id: &str, manifest: Option<&str>| ImageSummary {
-            id: id.to_owned(),
-            manifests: manifest.map(|id| vec![ImageManifestSummary { id: id.to_owned(), ..Default::default() }]),
-            ..ImageSummary::default()
-        };
-        let images = [image("listed", Some("own")), image("rebuilt", Some("other")), image("of-an-old-docker", None)];
-        let asked = [("listed", "own"), ("listed", "other"), ("of-an-old-docker", "own")];
-        assert_eq!(asked.map(|(index, manifest)| lists(&images, index, manifest)), [true, false, false]);
-    }
 }

@@ -214,7 +214,7 @@ impl Runs {
     }
 
     /// An import that names its platform takes that very one, and no older variant.
-    fn is_native(&self, content: &Platform) -> bool {
+    pub fn is_native(&self, content: &Platform) -> bool {
         self.own.rank(content) == Some((false, 0))
     }
 
