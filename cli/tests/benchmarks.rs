@@ -19,7 +19,7 @@ use serde_json::json;
 const LAYER_BYTES: u64 = 5 << 30;
 
 #[test]
-#[ignore = "a benchmark on a live cluster: see docs/your-cluster.md"]
+#[ignore = "a benchmark on a live cluster: run cargo xtask test --long"]
 fn verify_is_ten_times_faster_than_a_loop_of_crictl() {
     in_lab(&["docker"], "verify_is_ten_times_faster_than_a_loop_of_crictl", async {
         let _images = HostImages;
@@ -53,7 +53,7 @@ fn verify_is_ten_times_faster_than_a_loop_of_crictl() {
 }
 
 #[test]
-#[ignore = "a benchmark: see docs/your-cluster.md"]
+#[ignore = "a benchmark: run cargo xtask test --long"]
 fn inspect_keeps_up_with_sha256sum_in_little_memory() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("large.tar");

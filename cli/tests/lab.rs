@@ -20,7 +20,7 @@ use tempfile::TempDir;
 const VICTIM: &str = "LOADPROOF_TEST_VICTIM";
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn an_interrupted_build_leaves_nothing_that_stops_the_next() {
     if let Some(cache) = env::var_os(VICTIM) {
         lab(cache.as_ref()).registry().await.unwrap();
@@ -47,7 +47,7 @@ async fn an_interrupted_build_leaves_nothing_that_stops_the_next() {
 }
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn a_runtime_stops_after_its_user_is_killed() {
     if let Some(cache) = env::var_os(VICTIM).map(PathBuf::from) {
         let _running = start(&cache, RuntimeKind::Podman).await;
@@ -69,7 +69,7 @@ async fn a_runtime_stops_after_its_user_is_killed() {
 
 #[rstest]
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn the_next_run_recovers_from_a_kill(#[values(RuntimeKind::Docker, RuntimeKind::Podman)] kind: RuntimeKind) {
     let cache = scratch_cache();
     let mut runs = vec![start(cache.path(), kind).await];
@@ -100,7 +100,7 @@ async fn the_next_run_recovers_from_a_kill(#[values(RuntimeKind::Docker, Runtime
 
 #[rstest]
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn a_container_keeps_the_runtime_up(#[values("dev.loadproof.keeper", "other")] label: &str) {
     let image = Lab::new(Cache::locate().unwrap(), Setup::Allowed).registry().await.unwrap();
     let cache = scratch_cache();

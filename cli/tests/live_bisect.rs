@@ -8,7 +8,7 @@ use loadproof_model::cell::ProviderKind;
 const WHAT: &str = "--runtime docker --nodes lab --check multi-image-merge/one-by-one";
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn the_first_sabotaged_release_is_found_and_two_real_ones_compare_alike() {
     let folder = &live::folder("live-bisect");
     for version in ["0.32.0", "0.33.0"] {

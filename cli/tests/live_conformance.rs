@@ -39,7 +39,7 @@ async fn a_broken_loader_is_caught_and_the_node_that_it_missed_is_named() {
 }
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn a_cluster_that_cannot_start_is_no_verdict_on_the_loader() {
     let folder = live::folder("cannot-start");
     fs::write(folder.join("kind.yaml"), "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nnodes: [{role: worker}]\n")
@@ -52,7 +52,7 @@ async fn a_cluster_that_cannot_start_is_no_verdict_on_the_loader() {
 }
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn the_reproducer_fails_while_the_fault_exists_and_that_of_its_control_does_not() {
     let folder = live::folder("reproducer");
     let checks = "--check multi-image-merge/batch --check multi-image-merge/one-by-one";
@@ -80,7 +80,7 @@ async fn the_reproducer_fails_while_the_fault_exists_and_that_of_its_control_doe
 }
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn a_users_loader_runs_on_a_users_nodes_in_every_round() {
     let (host, config) = (Host::of(RuntimeKind::Docker).await, live::folder("own-config").join("k3d.yaml"));
     fs::write(&config, "apiVersion: k3d.io/v1alpha5\nkind: Simple\nagents: 2\n").unwrap();
@@ -97,10 +97,11 @@ async fn a_users_loader_runs_on_a_users_nodes_in_every_round() {
 }
 
 #[rstest]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 #[case::ctrl_c(RuntimeKind::Docker, Signal::INT, Some(130), 0)]
+#[ignore = "needs a live cluster: run cargo xtask test"]
 #[case::sigkill(RuntimeKind::Podman, Signal::KILL, None, 60)]
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
 async fn a_stopped_run_leaves_no_trace(
     #[case] kind: RuntimeKind,
     #[case] signal: Signal,
@@ -117,7 +118,7 @@ async fn a_stopped_run_leaves_no_trace(
 }
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn two_runs_and_a_clean_disturb_neither_each_other_nor_the_users_things() {
     let host = Host::of(RuntimeKind::Docker).await;
     let (folder, client) = (live::folder("users-things"), host.runtime().cli());

@@ -16,7 +16,7 @@ use watched::Host;
 const MERGE: &str = "--provider k3d --scenario multi-image-merge";
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn a_killed_node_gives_errors() {
     let host = Host::of(RuntimeKind::Docker).await;
     let run = host.start("killed-node", MERGE);
@@ -29,7 +29,7 @@ async fn a_killed_node_gives_errors() {
 }
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn a_load_that_hangs_on_a_killed_node_is_ended_long_before_its_deadline() {
     let host = Host::of(RuntimeKind::Docker).await;
     let loader = r#"sh -c "docker kill k3d-$0-agent-0 && sleep 600" {cluster} {images}"#;
@@ -45,7 +45,7 @@ async fn a_load_that_hangs_on_a_killed_node_is_ended_long_before_its_deadline() 
 }
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn a_stopped_runtime_gives_errors_and_the_next_run_works() {
     let host = Host::of(RuntimeKind::Docker).await;
     let run = host.start("stopped-runtime", MERGE);
@@ -67,7 +67,7 @@ async fn a_stopped_runtime_gives_errors_and_the_next_run_works() {
 }
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn a_loader_that_hangs_fails_its_check_and_does_not_hold_up_the_rest() {
     let host = Host::of(RuntimeKind::Docker).await;
     let run = host.start("hang", &format!("{MERGE} --load-timeout 2 --loader 'sh -c \"sleep 600\" {{images}}'"));
@@ -80,7 +80,7 @@ async fn a_loader_that_hangs_fails_its_check_and_does_not_hold_up_the_rest() {
 }
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn a_full_output_folder_is_named_as_the_cause() {
     let (host, disk) = (Host::of(RuntimeKind::Docker).await, tempfile::tempdir().unwrap());
     Command::of(["mount", "-t", "tmpfs", "-o", "size=256k", "small"]).arg(disk.path()).output().await.unwrap();

@@ -11,7 +11,7 @@ const RUN: &str = "conformance --provider kind --nodes lab --scenario multi-imag
 const GATE: &str = "gate reports --policy policy.toml";
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn two_cells_in_two_shards_are_green_until_something_is_wrong() {
     let folder = &live::folder("live-gate");
     let version = loadproof_lab::pinned_version(ProviderKind::Kind);

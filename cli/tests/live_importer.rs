@@ -39,7 +39,7 @@ struct Outcome {
 #[case(Containerd::V1, "1.7")]
 #[case(Containerd::V2, "2")]
 #[tokio::test]
-#[ignore = "needs the lab's containerd, and the right to make namespaces"]
+#[ignore = "needs the lab's containerd, and the right to make namespaces: run cargo xtask test"]
 async fn inspect_agrees_with_containerd(#[case] containerd: Containerd, #[case] version: &str) -> Result<()> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("importer");
     let archives = write_archives(&folder.join(version))?;

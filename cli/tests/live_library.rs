@@ -18,7 +18,7 @@ use watched::Host;
 const FLAGS: &str = "--nodes lab --runtime-from lab --runtime docker";
 
 #[rstest]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 fn a_users_test(cluster: &TestCluster, #[values("first", "second")] role: &str) {
     let (name, folder) = (format!("example.test/{}/{role}:v1", cluster.name()), live::folder(role));
     Archive::docker(&[watched::fixture(role).named(&name)]).write(&folder.join("app.tar")).unwrap();

@@ -11,7 +11,7 @@ const SELFTEST: &str = "selftest --nodes lab --runtime docker --provider k3d";
 #[case::pod("pod", "archive-formats/docker-layout")]
 #[case::status("status", "malformed-status-names/cri-o-names")]
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn the_selftest_fails_with_a_witness_switched_off(#[case] witness: &str, #[case] check: &str) {
     let folder = live::folder("selftest");
     let printed = live::loadproof(&folder, &format!("{SELFTEST} --check {check} --without {witness}"), 1).await;

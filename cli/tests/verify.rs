@@ -28,13 +28,13 @@ fn on_podman() {
 }
 
 #[test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 fn on_dockers_classic_store() {
     in_lab(&["docker"], "on_dockers_classic_store", on_docker());
 }
 
 #[test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 fn on_dockers_containerd_store() {
     in_lab(&["docker", "--image-store", "containerd"], "on_dockers_containerd_store", on_docker());
 }

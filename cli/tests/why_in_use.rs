@@ -372,7 +372,18 @@ impl Site {
             cluster.load(&["image-archive", &image.archive()?]).await?;
         }
         let before = Everything::now(&cluster.name).await?;
-        self.on_worker(&["ctr", "-n", "k8s.io", "images", "tag", "--local", "--skip-reference-check", &new.name, "pile:<none>"]).await?;
+        self.on_worker(&[
+            "ctr",
+            "-n",
+            "k8s.io",
+            "images",
+            "tag",
+            "--local",
+            "--skip-reference-check",
+            &new.name,
+            "pile:<none>",
+        ])
+        .await?;
         let listed = expect(&["verify"], 1, &["malformed-name"]).await?;
         fix(&listed).await?;
         let warning = listed["warnings"]

@@ -22,7 +22,7 @@ use unchanged::Everything;
 use workload::{Kind, Site, Workload};
 
 #[test]
-#[ignore = "needs a live cluster: run cargo xtask test --long"]
+#[ignore = "needs a live cluster: run cargo xtask test"]
 fn every_failed_pull_and_start_is_named_and_mended() {
     in_lab(&["podman"], "every_failed_pull_and_start_is_named_and_mended", async {
         let (started, _images) = (Instant::now(), HostImages);

@@ -126,6 +126,11 @@ impl Lab {
         Ok(self.part(&Part::Conda(CondaPackages::kubernetes(self.kubernetes))).await?.join("bin/kubectl"))
     }
 
+    /// The folder with shellcheck and actionlint.
+    pub async fn linters(&self) -> Result<PathBuf> {
+        Ok(self.part(&Part::Conda(CondaPackages::linters())).await?.join("bin"))
+    }
+
     /// The folders with Tilt, Helm and ko, and with the Go that ko calls.
     pub async fn build_tools(&self) -> loadproof_model::Result<Vec<PathBuf>> {
         let tools = self.part(&Part::Conda(CondaPackages::build_tools())).await?;

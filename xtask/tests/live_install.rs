@@ -12,7 +12,7 @@ use loadproof_harness::stored;
 const HOUR: Duration = Duration::from_secs(3600);
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn installed_binaries_find_the_merge_with_the_checkout_moved_away() {
     let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
     let (checkout, away) = (kept.join("checkout"), kept.join("moved-away"));

@@ -115,7 +115,7 @@ impl Choices {
     }
 
     /// Each provider to run, once.
-    pub(crate) fn chosen_providers(&self) -> Vec<ProviderKind> {
+    pub fn chosen_providers(&self) -> Vec<ProviderKind> {
         let all = ProviderKind::VARIANTS.iter().copied();
         match (self.providers.is_empty(), self.kind.is_some() || self.k3d.is_some()) {
             (false, _) => all.filter(|kind| self.providers.contains(kind)).collect(),

@@ -22,7 +22,7 @@ use super::{
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn an_image_is_pulled_once_and_a_refusal_is_an_error() {
     let running = lab_runtime(RuntimeKind::Podman).await;
     let requests = Arc::new(AtomicUsize::new(0));
@@ -49,7 +49,7 @@ async fn an_image_is_pulled_once_and_a_refusal_is_an_error() {
 }
 
 #[tokio::test]
-#[ignore = "needs a live cluster: run cargo xtask test"]
+#[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn the_labs_docker_says_that_it_cannot_pull() {
     let running = lab_runtime(RuntimeKind::Docker).await;
     let refused = failure(&running.runtime, "127.0.0.1:5000/node:v1", Setup::Allowed).await;

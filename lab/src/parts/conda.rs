@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{host, versions::Kubernetes};
 
-pub(crate) const MICROMAMBA_LINE: &str = "install micromamba and put it on PATH: the lab takes Kubernetes from \
+pub(crate) const MICROMAMBA_LINE: &str = "install micromamba and put it on PATH: the lab takes Kubernetes and other programs from \
     conda-forge (https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html)";
 
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +26,10 @@ impl CondaPackages {
     pub(crate) fn build_tools() -> Self {
         let pinned = [("tilt", "0.36.3"), ("kubernetes-helm", "4.2.0"), ("ko", "0.18.1")];
         Self { name: "build-tools", packages: pinned.map(|(name, version)| (name, version.to_owned())).into() }
+    }
+
+    pub(crate) fn linters() -> Self {
+        Self { name: "linters", packages: vec![("shellcheck", "0.11.0".into()), ("actionlint", "1.7.12".into())] }
     }
 
     pub(super) fn go() -> Self {

@@ -13,6 +13,21 @@ pub(super) struct Programs {
     tests: BTreeMap<String, PathBuf>,
 }
 
+pub(super) struct LiveTest {
+    pub name: String,
+    /// Whether only `--long` runs it.
+    pub is_long: bool,
+    pub needs_root: bool,
+}
+
+impl LiveTest {
+    fn of(name: &str, label: &str) -> Option<Self> {
+        let (need, flags) = label.split_once(": run cargo xtask test")?;
+        let test = Self { name: name.to_owned(), is_long: flags == " --long", needs_root: !need.contains("or root") };
+        (test.is_long || flags.is_empty()).then_some(test)
+    }
+}
+
 impl Programs {
     pub(super) async fn build() -> Result<Self> {
         let _step = loadproof_cluster::progress::step("building the tests");
@@ -38,10 +53,22 @@ impl Programs {
         self.tests.keys().map(String::as_str)
     }
 
-    /// The names of a program's live tests that hold `filter`.
-    pub(super) async fn live_tests(&self, name: &str, filter: &str) -> Result<Vec<String>> {
-        let listed = self.test(name)?.args(["--ignored", "--list", filter]).output().await?;
-        Ok(listed.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect())
+    /// A program's ignored tests. Each one's label says which command runs it, and so decides that.
+    pub(super) async fn live_tests(&self, name: &str) -> Result<Vec<LiveTest>> {
+        let listed = self.test(name)?.args(["--ignored", "--list"]).output().await?;
+        let names = Vec::from_iter(listed.lines().filter_map(|line| line.strip_suffix(": test")));
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Only a run prints the labels, and this one runs nothing.
+        let passed_over = self.test(name)?.args(["--exact", "--color=never"]).args(&names).output().await?;
+        let of = |test: &str| {
+            let start = format!("test {test} ... ignored, ");
+            let label = passed_over.lines().find_map(|line| line.strip_prefix(&start)).unwrap_or_default();
+            LiveTest::of(test, label)
+                .with_context(|| format!("the label of {test} in {name} names no command that runs it"))
+        };
+        names.into_iter().map(of).collect()
     }
 
     pub(super) fn test(&self, name: &str) -> Result<Command> {

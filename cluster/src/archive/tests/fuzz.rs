@@ -53,7 +53,7 @@ fn spoiled_archives_get_an_answer() {
 
 /// With fresh seeds, for `LOADPROOF_FUZZ_SECONDS` or ten seconds. The input is on disk first, so it outlives any crash.
 #[test]
-#[ignore = "runs for as long as it is told"]
+#[ignore = "runs for as long as it is told: run cargo xtask test --long"]
 fn fresh_seeds_find_no_crash() {
     let seconds = env::var("LOADPROOF_FUZZ_SECONDS").map_or(10, |seconds| seconds.parse().unwrap());
     let (specimens, started, first) = (specimens::all(), Instant::now(), fastrand::u64(..u64::MAX / 2));
