@@ -8,7 +8,7 @@ use loadproof_model::{Error::BadInput, judge::lookup_name, reference::Reference}
 use serde::Deserialize;
 
 use crate::{
-    archive::{self, Archive, Importer},
+    archive::{self, Archive, Importer, Platform},
     runtime::Runtime,
 };
 
@@ -39,6 +39,8 @@ pub struct Described {
     pub diff_ids: Vec<String>,
     /// Its size, unpacked.
     pub size: u64,
+    /// Of an index, that of the build which the runtime would run.
+    pub platform: Option<Platform>,
 }
 
 /// The part of `image inspect` that Docker and podman have in common.
@@ -50,6 +52,9 @@ struct Inspected {
     repo_digests: Option<Vec<String>>,
     #[serde(default)]
     size: u64,
+    os: Option<String>,
+    architecture: Option<String>,
+    variant: Option<String>,
     #[serde(rename = "RootFS")]
     root: Root,
 }
@@ -69,8 +74,9 @@ impl Runtime {
         if !record.succeeded() && ["no such image", "image not known"].iter().any(|words| complaint.contains(words)) {
             return Ok(None);
         }
-        let [Inspected { id, repo_tags, repo_digests, size, root }] = serde_json::from_str(&record.into_stdout()?)
-            .with_context(|| format!("cannot read what {} says of {typed}", self.kind))?;
+        let [Inspected { id, repo_tags, repo_digests, size, os, architecture, variant, root }] =
+            serde_json::from_str(&record.into_stdout()?)
+                .with_context(|| format!("cannot read what {} says of {typed}", self.kind))?;
         let own = Vec::from_iter(
             repo_tags.into_iter().chain(repo_digests).flatten().filter_map(|name| name.parse::<Reference>().ok()),
         );
@@ -78,7 +84,14 @@ impl Runtime {
         // No name fits if the runtime took the word for the start of an ID.
         let Some(name) = exact.or_else(|| self.name_meant(typed, own.iter())) else { return Ok(None) };
         let image = HostImage { host: self.clone(), name: name.clone(), listed_id: whole_id(&id) };
-        Ok(Some(Described { image, diff_ids: root.layers.unwrap_or_default(), size }))
+        let platform =
+            Vec::from_iter([os, architecture, variant].into_iter().flatten().filter(|part| !part.is_empty()));
+        Ok(Some(Described {
+            image,
+            diff_ids: root.layers.unwrap_or_default(),
+            size,
+            platform: platform.join("/").parse().ok(),
+        }))
     }
 
     /// Which of its names the runtime takes `typed` for. podman tries a short name under `localhost/`, then on Docker Hub,

@@ -128,7 +128,7 @@ impl Choices {
     }
 
     /// Each provider to run, once.
-    pub(crate) fn chosen_providers(&self) -> Vec<ProviderKind> {
+    pub fn chosen_providers(&self) -> Vec<ProviderKind> {
         let all = ProviderKind::VARIANTS.iter().copied();
         match (self.providers.is_empty(), all.clone().any(|kind| self.programs.of(kind).is_some())) {
             (false, _) => all.filter(|kind| self.providers.contains(kind)).collect(),

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result, bail};
+use futures::future::try_join_all;
 use loadproof_cluster::{
     archive::{
         Platform,
-        contents::{ArchiveFiles, ForTheNodes, Image, names_for, no_build},
+        contents::{ArchiveFiles, ForTheNodes, Image, Runs, names_for, no_build},
     },
     runtime::{
         Runtime,
@@ -16,11 +17,11 @@ use loadproof_cluster::{
 };
 use loadproof_model::{
     Error::BadInput,
-    cell::{Client, RuntimeKind},
+    cell::{Client, ImageStore, RuntimeKind},
     reference::Reference,
 };
 
-use super::{Processors, emulation_warning, push, sizes};
+use super::{Processors, emulation_warning, index, push, sizes};
 
 /// Below this, `save` is done before a push has begun.
 const SMALLEST_PUSHED: u64 = 32 << 20;
@@ -33,18 +34,19 @@ pub(crate) struct HostImage {
     pub name: String,
     /// Those that it is to have on a node.
     pub names: BTreeSet<String>,
-
     pub diff_ids: Vec<String>,
     size: u64,
+    /// Of an index, that of the build which the runtime would run.
+    platform: Option<Platform>,
 }
 
 /// The image that the first runtime which has one means by `typed`.
 pub(crate) async fn find(hosts: &[Runtime], typed: &str) -> Result<Option<HostImage>> {
     let reference: Reference = typed.parse().map_err(|malformed| BadInput(format!("{malformed}")))?;
     for host in hosts {
-        if let Some(Described { image, diff_ids, size }) = host.look_up(typed).await? {
+        if let Some(Described { image, diff_ids, size, platform }) = host.look_up(typed).await? {
             let (name, names) = (host.spelling_of(&image.name), names_on_a_node(&reference, &image.name));
-            return Ok(Some(HostImage { listed: image, name, names, diff_ids, size }));
+            return Ok(Some(HostImage { listed: image, name, names, diff_ids, size, platform }));
         }
     }
     Ok(None)
@@ -81,16 +83,17 @@ pub(crate) async fn read(
         }
         to_save.push(image);
     }
+    let unneeded: HashSet<String> = unneeded.iter().chain(blobs.keys()).cloned().collect();
+    for image in to_save.extract_if(.., |image| image.may_be_a_foreign_index(&nodes.own)).collect::<Vec<_>>() {
+        read.push((save_foreign(image, &unneeded, nodes).await?, "save"));
+    }
     to_save.sort_by_key(|image| image.listed.host.kind);
     for of_one_host in to_save.chunk_by(|a, b| a.listed.host.kind == b.listed.host.kind) {
-        let files = save(of_one_host, unneeded.iter().chain(blobs.keys()).cloned().collect()).await?;
-        let runs = nodes
-            .to_read(|runs| files.all(runs))
-            .await
-            .with_context(|| format!("cannot read {}", of_one_host[0].name))?;
+        let files = save(of_one_host, None, unneeded.clone()).await?;
+        let unreadable = |image: &HostImage| format!("cannot read {}", image.name);
+        let runs = nodes.to_read(|runs| files.all(runs)).await.with_context(|| unreadable(of_one_host[0]))?;
         for image in of_one_host {
-            let listed = files.all(&runs).with_context(|| format!("cannot read {}", image.name))?;
-            read.push((image.take(listed, &nodes.own)?, "save"));
+            read.push((image.take(files.all(&runs).with_context(|| unreadable(image))?, &nodes.own)?, "save"));
         }
     }
     for layer in read
@@ -104,15 +107,32 @@ pub(crate) async fn read(
     Ok(read)
 }
 
-async fn save(images: &[&HostImage], unneeded: HashSet<String>) -> Result<ArchiveFiles> {
+/// Docker saves an index that lacks its own platform, as after `pull --platform`, only if it is told another.
+async fn save_foreign(image: &HostImage, unneeded: &HashSet<String>, nodes: &Processors) -> Result<Image> {
+    let files = match save(&[image], None, unneeded.clone()).await {
+        Ok(files) => files,
+        Err(refusal) => save(&[image], image.platform.as_ref(), unneeded.clone()).await.map_err(|_| refusal)?,
+    };
+    let runs = nodes.to_read(|runs| files.all(runs)).await.with_context(|| format!("cannot read {}", image.name))?;
+    let adopting = files.all(&runs)?.into_iter().map(|content| index::adopt(&image.listed, content));
+    image.take(try_join_all(adopting).await?, &nodes.own)
+}
+
+async fn save(images: &[&HostImage], platform: Option<&Platform>, unneeded: HashSet<String>) -> Result<ArchiveFiles> {
     let host = &images[0].listed.host;
     let several = host.facts().several_images_flag;
-    let save = host.cli().arg("save").args(several).args(images.iter().map(|image| &image.name)).deadline(SAVE_LIMIT);
+    let flags = several.map(str::to_owned).into_iter().chain(platform.map(|platform| format!("--platform={platform}")));
+    let save = host.cli().arg("save").args(flags).args(images.iter().map(|image| &image.name)).deadline(SAVE_LIMIT);
     let read = save.clone().stream(move |pipe| ArchiveFiles::of_stream(pipe, &unneeded)).await?;
     read.with_context(|| format!("cannot read what `{save}` wrote"))
 }
 
 impl HostImage {
+    fn may_be_a_foreign_index(&self, own: &Platform) -> bool {
+        let is_foreign = |platform: &Platform| !Runs::only(own).is_native(platform);
+        self.listed.host.image_store == ImageStore::Containerd && self.platform.as_ref().is_some_and(is_foreign)
+    }
+
     async fn is_worth_a_push(&self, unneeded: &HashMap<String, u64>) -> bool {
         let host = &self.listed.host;
         if self.size < SMALLEST_PUSHED || !host.shares_our_kernel() {
