@@ -26,8 +26,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<Exit> {
-    loadproof_scenarios::validate_names(&args.scenarios, &[])?;
-    let mut cases = loadproof_scenarios::cases_of_every_cell();
+    loadproof_scenarios::suite().validate_names(&args.scenarios, &[])?;
+    let mut cases = loadproof_scenarios::suite().cases_of_every_cell();
     cases.retain(|case| args.scenarios.is_empty() || args.scenarios.iter().any(|name| name == case.scenario));
     cases.retain(|case| args.provider.zip(case.only_provider()).is_none_or(|(asked, only)| asked == only));
     if args.json {

@@ -71,7 +71,7 @@ fn is_green(#[case] check: Value) {
 
 #[rstest]
 #[case(last(check("batch", "fail missing")), "new failure: multi-image-merge/batch in kind-podman (missing)")]
-#[case(last(check("batch", "error")), "could not check: multi-image-merge/batch in kind-podman")]
+#[case(last(check("batch", "error")), "could not tell: multi-image-merge/batch in kind-podman")]
 #[case(last(with(check("batch", "pass"), json!({"flaky": true}))), "flaky check: multi-image-merge/batch")]
 #[case(last(known("2020-01-01")), "expired known fault: multi-image-merge/batch in kind-podman has kind#3306")]
 #[case(last(check("batch", "skip")), "skipped check: multi-image-merge/batch in kind-podman is not in")]

@@ -1,7 +1,6 @@
 //! What `loadproof load` makes of a user's manifests, archives, images and pods, on one cluster.
 
 mod mock_http;
-#[allow(dead_code, reason = "only a plain registry is needed")]
 mod mock_registry;
 mod own_cluster;
 
@@ -21,10 +20,11 @@ use loadproof_cluster::{
     wait,
 };
 use loadproof_harness::fixture::{Archive, Fixture, Index, Shape};
+use loadproof_model::cell::Architecture;
 use mock_registry::{MockRegistry, files_of};
 use own_cluster::{
-    Cluster, HostImages, LOADPROOF, answer, architecture, each, file, image, in_lab, loadproof, put_on_host, run,
-    runtime, unique, write,
+    Cluster, HostImages, LOADPROOF, answer, apply, each, file, image, in_lab, loadproof, manifest, put_on_host, run,
+    runtime, unique, write, written,
 };
 use serde_json::{Value, json};
 
@@ -90,7 +90,7 @@ async fn a_slip_is_refused_with_what_is_there(cluster: &str) -> Result<()> {
     refused(&["load", &format!("{name}:v1.2.4")], &format!("the host has {name}:v1.2.3")).await?;
 
     let mut files = Files::default();
-    let content = content("lost", &architecture().to_string(), STAYS)?;
+    let content = content("lost", &Architecture::HOST.to_string(), STAYS)?;
     let manifest = files.add_image(&content, Compression::None, &Compression::None.media_type())?;
     files.name(vec![(&image("lost", "").name, manifest)]);
     let folder = file("layout");
@@ -110,7 +110,8 @@ async fn a_slip_is_refused_with_what_is_there(cluster: &str) -> Result<()> {
 }
 
 async fn one_pushed_manifest_stands_for_its_index() -> Result<()> {
-    let (registry, fixture) = (MockRegistry::default(), Fixture::new("multi", Shape::Mebibytes(33), architecture()));
+    let (registry, fixture) =
+        (MockRegistry::default(), Fixture::new("multi", Shape::Mebibytes(33), Architecture::HOST));
     let name = format!("{}/{}:v1", registry.over_http("127.0.0.1"), unique("multi"));
     registry.push(&write(Archive::oci_with(&[fixture.named(&name)], Compression::None, Index::Full))?)?;
     run(&[&runtime(), "pull", &name]).await?;
@@ -177,7 +178,7 @@ async fn a_foreign_image_is_loaded_only_where_it_can_run(nodes: &[String; 2]) ->
 async fn pull_for(foreign: &str) -> Result<String> {
     let (registry, mut files, mut builds) = (MockRegistry::default(), Files::default(), Vec::new());
     let name = format!("{}/{}:v1", registry.over_http("127.0.0.1"), unique("pulled"));
-    for (marker, processor) in [("not-pulled", &*architecture().to_string()), ("pulled", foreign)] {
+    for (marker, processor) in [("not-pulled", &*Architecture::HOST.to_string()), ("pulled", foreign)] {
         builds.push(files.add_image(
             &content(marker, processor, STAYS)?,
             Compression::Gzip,
@@ -219,7 +220,7 @@ async fn an_api_server_that_hangs_costs_a_load_nothing() -> Result<()> {
 }
 
 async fn a_restart_ends_when_the_new_build_serves_or_says_why() -> Result<()> {
-    let (own, [web, late]) = (architecture().to_string(), ["web", "late"].map(|name| image(name, "").name));
+    let (own, [web, late]) = (Architecture::HOST.to_string(), ["web", "late"].map(|name| image(name, "").name));
     build(&web, "old", &own, STAYS).await?;
     answer(&["load", &web], 0).await?;
     let workloads = [
@@ -295,22 +296,6 @@ async fn build(name: &str, marker: &str, processor: &str, command: &[&str]) -> R
     let archive = written(&Files::docker([(name, &content(marker, processor, command)?)]))?;
     Command::of([&runtime(), "rmi", name]).run().await?;
     run(&[&runtime(), "load", "-i", &archive]).await.map(drop)
-}
-
-fn written(files: &Files) -> Result<String> {
-    let path = file(&format!("{}.tar", fastrand::u64(..)));
-    files.write(&path, Compression::None)?;
-    Ok(path.display().to_string())
-}
-
-fn manifest(objects: &[Value]) -> Result<String> {
-    let path = file(&format!("{}.json", fastrand::u64(..)));
-    fs::write(&path, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
-    Ok(path.display().to_string())
-}
-
-async fn apply(objects: &[Value]) -> Result<()> {
-    run(&["kubectl", "apply", "-f", &manifest(objects)?]).await.map(drop)
 }
 
 fn pod(name: &str, image: &str) -> Value {

@@ -47,8 +47,11 @@ fn a_policy_gives_the_same_jobs() {
 
 #[test]
 fn a_list_of_known_faults_has_every_entry() {
-    let faults =
-        KnownFaults::parse(&stored::text(&stored("known-faults.toml")).unwrap(), "", &loadproof_scenarios::check_ids())
-            .unwrap();
+    let faults = KnownFaults::parse(
+        &stored::text(&stored("known-faults.toml")).unwrap(),
+        "",
+        &loadproof_scenarios::suite().check_ids(),
+    )
+    .unwrap();
     assert_eq!(faults.iter().count(), 24);
 }

@@ -13,9 +13,8 @@ use anyhow::{Context, Result, ensure};
 use futures::future::{join_all, try_join_all};
 use loadproof_cluster::wait;
 use loadproof_harness::fixture::{Archive, Image};
-use own_cluster::{
-    Cluster, HostImages, architecture, image, in_lab, loadproof, put_on_host, run, runtime, unique, write,
-};
+use loadproof_model::cell::Architecture;
+use own_cluster::{Cluster, HostImages, image, in_lab, loadproof, put_on_host, run, runtime, unique, write};
 use serde_json::json;
 use unchanged::Everything;
 use workload::{Kind, PATIENCE, Site, Workload};
@@ -84,7 +83,7 @@ async fn causes(kind: &Cluster, k3d: &Cluster, site: &Site) -> Result<Vec<Worklo
     let short = image("short", "short").named(format!("{}:v1", unique("short")));
     let local = short.named(format!("localhost/{}", short.name));
     let foreign = image("foreign", "foreign");
-    let foreign = foreign.fixture.for_architecture(architecture().other()).named(foreign.name);
+    let foreign = foreign.fixture.for_architecture(Architecture::HOST.other()).named(foreign.name);
     let by_digest =
         |image: &Image| image.named(image.name.replace(":v1", &format!("@{}", image.fixture.manifest_digest())));
     let named_by_digest = by_digest(&image("digest", "digest"));

@@ -12,8 +12,9 @@ use std::{fs, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::{FutureExt, StreamExt, stream};
+use loadproof_model::cell::Architecture;
 use mock_registry::{MockRegistry, PASSWORD, USER};
-use own_cluster::{Cluster, HostImages, architecture, file, in_lab, loadproof, run};
+use own_cluster::{Cluster, HostImages, file, in_lab, loadproof, run};
 use scripted::{Script, apply, expect, fix, kubectl, lines_of, script, until_printed, until_shown};
 use serde_json::{Value, json};
 use unchanged::Everything;
@@ -304,7 +305,7 @@ impl Site {
 
     /// A stand-in for emulation: the config names another processor, and the program is for this one.
     async fn emulated(&self) -> Result<()> {
-        let image = Script { architecture: architecture().other().to_string(), ..script("emulated", "emulated") };
+        let image = Script { architecture: Architecture::HOST.other().to_string(), ..script("emulated", "emulated") };
         let import = r#"docker exec -i "$0" ctr -n k8s.io images import --all-platforms --digests - <"$1""#;
         run(&["sh", "-c", import, &self.worker, &image.archive()?]).await?;
         apply(self.pod("emulated", &image, "Never")).await?;

@@ -14,8 +14,9 @@ use anyhow::{Result, ensure};
 use faulty::{Entry, corrected, faulty, only_for_another_processor};
 use futures::future::{join_all, try_join_all};
 use loadproof_harness::fixture::{Archive, Fixture, Image, Shape};
+use loadproof_model::cell::Architecture;
 use mock_registry::{MockRegistry, PASSWORD, USER};
-use own_cluster::{Cluster, HostImages, answer, architecture, file, image, in_lab, put_on_host, run, unique, write};
+use own_cluster::{Cluster, HostImages, answer, file, image, in_lab, put_on_host, run, unique, write};
 use serde_json::json;
 use tar::EntryType;
 use unchanged::Everything;
@@ -196,8 +197,9 @@ async fn full_disk(kind: &Cluster, site: &Site, registries: &Registries) -> Resu
     let shrink = "cd $1 && find blobs -type f -size -200k | tar -cf /tmp/small.tar -T - && \
         mount -t tmpfs -o size=24m tmpfs $1 && mkdir $1/ingest && tar -C $1 -xf /tmp/small.tar";
     site.on_node(&["sh", "-c", shrink, "-", "/var/lib/containerd/io.containerd.content.v1.content"]).await?;
-    let [idle, wanted] = ["idle", "wanted"]
-        .map(|name| [Fixture::new(name, Shape::Mebibytes(14), architecture()).named(at(&registries.usual, name).name)]);
+    let [idle, wanted] = ["idle", "wanted"].map(|name| {
+        [Fixture::new(name, Shape::Mebibytes(14), Architecture::HOST).named(at(&registries.usual, name).name)]
+    });
     kind.load(&["image-archive", &write(Archive::oci(&idle))?]).await?;
     put_on_host(&idle).await?;
     registries.mock.push(&write(Archive::oci(&wanted))?)?;

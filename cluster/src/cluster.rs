@@ -24,7 +24,7 @@ pub struct Cluster {
     /// The runtime that holds its nodes.
     pub runtime: Runtime,
     /// Each `host:port` that is known to lead to its API server.
-    pub addresses: Vec<String>,
+    pub(crate) addresses: Vec<String>,
     members: Mutex<Vec<(Node, State)>>,
     keeps_sessions: bool,
 }

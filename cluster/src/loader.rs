@@ -88,7 +88,7 @@ impl Input {
 
 impl CustomLoader {
     /// The text that stands for `loadproof load`.
-    pub const BUILTIN: &str = "builtin";
+    pub(crate) const BUILTIN: &str = "builtin";
 
     /// Whether it is `loadproof load`, which takes every load that a provider's own loader does.
     pub fn is_builtin(&self) -> bool {

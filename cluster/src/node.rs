@@ -37,7 +37,7 @@ pub struct Node {
     /// The provider that made it.
     pub provider: ProviderKind,
     /// The store that it is known to run.
-    pub store: StoreKind,
+    pub(crate) store: StoreKind,
     client: Command,
     api: Option<Docker>,
     sessions: Option<Arc<Sessions>>,
@@ -72,7 +72,7 @@ impl StoreKind {
 
 impl Node {
     /// A node that is entered through the runtime's API, if it has one.
-    pub fn new(name: &str, provider: ProviderKind, runtime: &Runtime) -> Result<Self> {
+    pub(crate) fn new(name: &str, provider: ProviderKind, runtime: &Runtime) -> Result<Self> {
         let api = (runtime.socket != std::path::Path::new("")).then(|| api::runtime(runtime)).transpose()?;
         Ok(Self { api, ..Self::through_client(name, provider, runtime.cli()) })
     }
@@ -153,7 +153,7 @@ impl Node {
     }
 
     /// As [`run`](Self::run), for a command that only reads, and so may run twice: an open shell ends with its node.
-    pub async fn look(&self, command: Command) -> Result<Record> {
+    pub(crate) async fn look(&self, command: Command) -> Result<Record> {
         if let Some(sessions) = &self.sessions
             && let Ok(record) = sessions.run(&command).await
         {
@@ -193,7 +193,7 @@ impl Node {
     }
 
     /// As [`run_all`](Self::run_all), for commands that only read.
-    pub async fn look_at_all<const N: usize>(&self, commands: [Command; N]) -> Result<[Record; N]> {
+    pub(crate) async fn look_at_all<const N: usize>(&self, commands: [Command; N]) -> Result<[Record; N]> {
         self.records_in(&self.look(in_turn(&commands)).await?, commands)
     }
 

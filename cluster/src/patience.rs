@@ -59,7 +59,7 @@ pub fn stretch(usual: Duration) -> Duration {
 }
 
 /// The same as another program's argument, as in `240s`.
-pub fn seconds(usual: u64) -> String {
+pub(crate) fn seconds(usual: u64) -> String {
     format!("{}s", stretch(Duration::from_secs(usual)).as_secs())
 }
 

@@ -110,7 +110,7 @@ pub(crate) struct Scene<'a> {
 
 impl Saboteur {
     /// The finding that a check must give in order to have caught it.
-    pub fn finding(self) -> FindingId {
+    pub(crate) fn finding(self) -> FindingId {
         match self {
             Self::DoNothing | Self::DropLast | Self::FirstNodeOnly => FindingId::Missing,
             Self::EveryNode => FindingId::Unexpected,

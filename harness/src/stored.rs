@@ -59,7 +59,7 @@ pub fn find(places: &[impl AsRef<Path>]) -> loadproof_model::Result<Found> {
                 Ok(report) if report.objections.is_some() => found.merged.push(Source { name, report }),
                 Ok(report) => found.runs.push(Source { name, report }),
                 Err(error) if text(&path).is_ok_and(|json| Report::schema_in(&json) > Some(SCHEMA)) => {
-                    return Err(error.into());
+                    return Err(error);
                 }
                 Err(error) => found.unreadable.push(error.to_string()),
             }
@@ -74,7 +74,7 @@ pub fn find(places: &[impl AsRef<Path>]) -> loadproof_model::Result<Found> {
 /// The runs below a place that has some, and no file that cannot be read.
 pub fn runs(place: &Path) -> loadproof_model::Result<Vec<Source>> {
     let Found { runs, unreadable, absent, .. } = find(&[place])?;
-    unreadable.into_iter().chain(absent).next().map_or(Ok(runs), |why| Err(BadInput(why).into()))
+    unreadable.into_iter().chain(absent).next().map_or(Ok(runs), |why| Err(BadInput(why)))
 }
 
 /// The text of each list of known faults, once it is found valid.

@@ -46,7 +46,7 @@ pub enum RuntimeVersion {
 
 impl Kubernetes {
     /// Oldest first.
-    pub const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::new(22, 4, "3.5.0-0", "v1.8.4"),
         Self::new(23, 6, "3.5.1-0", "v1.8.6"),
         Self::new(24, 3, "3.5.3-0", "v1.8.6"),

@@ -30,9 +30,9 @@ pub struct LoadedImage {
     /// Its config digest.
     pub id: String,
     /// Its names with a digest on the nodes, by which a pod's status may know it.
-    pub digests: Vec<String>,
+    pub(crate) digests: Vec<String>,
     /// How it was read: `push`, `save`, `archive`, or `not-read` if every node had it.
-    pub read_by: &'static str,
+    pub(crate) read_by: &'static str,
 }
 
 /// One node of a load.
@@ -47,9 +47,9 @@ pub struct NodeReport {
     /// How many it had already.
     pub reused_layers: usize,
     /// The IDs of earlier builds that were removed from it.
-    pub removed: Vec<String>,
+    pub(crate) removed: Vec<String>,
     /// The names of earlier builds that lost their pin.
-    pub unpinned: Vec<String>,
+    pub(crate) unpinned: Vec<String>,
 }
 
 /// What `unload --unused` would free beside a load's own images, unless a workload names some of it.

@@ -24,10 +24,9 @@ pub struct Reference {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{text}` is not an image reference: {reason}")]
 pub struct Malformed {
-    /// The text.
-    pub text: String,
+    pub(crate) text: String,
     /// The part that is wrong.
-    pub reason: &'static str,
+    pub(crate) reason: &'static str,
 }
 
 impl Reference {

@@ -91,6 +91,17 @@ fn change_strings(value: Value, change: fn(&str) -> String) -> Value {
     }
 }
 
+/// Each item once, in the order in which they first come.
+pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = Vec::new();
+    for item in items {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+    }
+    seen
+}
+
 #[cfg(test)]
 mod tests {
     use rstest::rstest;

@@ -22,7 +22,7 @@ impl UserFile {
     }
 
     /// Parses it. Mistyped keys get a suggestion if `T` denies unknown fields.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let span = error.span().unwrap_or_default();
             let message = with_suggestion(error.message()).unwrap_or_else(|| in_plain_words(error.message()));
@@ -32,7 +32,7 @@ impl UserFile {
     }
 
     /// A [`BadInput`] about the value at `span`, as [`toml::Spanned`] gives it.
-    pub fn error_at(&self, span: Range<usize>, message: impl Display) -> anyhow::Error {
+    pub(crate) fn error_at(&self, span: Range<usize>, message: impl Display) -> anyhow::Error {
         BadInput(format!("{}:{}: {message}", self.name, self.line_at(span.start) + 1)).into()
     }
 

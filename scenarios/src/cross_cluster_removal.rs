@@ -4,7 +4,6 @@ use std::{slice, time::Duration};
 
 use anyhow::{anyhow, ensure};
 use loadproof_cluster::{node::Node, store::cri::crictl, wait, witness::store};
-use loadproof_model::judge::{Expectation, Wanted};
 use serde_json::json;
 
 use crate::prelude::*;

@@ -6,8 +6,6 @@ mod upgrade_controller;
 
 use std::slice;
 
-use loadproof_harness::catalogue::Sidecar;
-
 use self::{controller::Flaw, follow::through_a_job};
 use crate::prelude::*;
 

@@ -11,12 +11,7 @@ mod rules;
 
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
-use loadproof_harness::{
-    catalogue::{Case, Scenario},
-    cell::Expectations,
-    run::Suite,
-};
-use loadproof_model::cell::{ProviderKind, RuntimeKind};
+use loadproof_harness::{catalogue::Scenario, cell::Expectations, run::Suite};
 
 static SNAPSHOTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../snapshots");
 
@@ -60,26 +55,6 @@ mod prelude {
 /// The catalogue, with its known faults and snapshots.
 pub fn suite() -> Suite {
     Suite::new(catalogue(), include_str!("../known-faults.toml"), snapshot)
-}
-
-/// Every check of a cell.
-pub fn cases(provider: ProviderKind, runtime: RuntimeKind) -> Vec<Case> {
-    suite().cases(provider, runtime)
-}
-
-/// Every check that any cell has, once.
-pub fn cases_of_every_cell() -> Vec<Case> {
-    suite().cases_of_every_cell()
-}
-
-/// `scenario/check` for every check that any cell has.
-pub fn check_ids() -> Vec<String> {
-    suite().check_ids()
-}
-
-/// Refuses a typed name that the catalogue does not have, and suggests the nearest.
-pub fn validate_names(scenarios: &[String], checks: &[String]) -> Result<()> {
-    Ok(suite().validate_names(scenarios, checks)?)
 }
 
 /// The built-in known faults and snapshots.

@@ -7,9 +7,8 @@ use kube::{
     Api,
     api::{DeleteParams, Patch, PatchParams, PostParams},
 };
-use loadproof_cluster::witness::status::{self, Status};
-use loadproof_harness::catalogue::Sidecar;
-use loadproof_model::{judge, witness::store::Store};
+use loadproof_cluster::witness::status;
+use loadproof_model::{judge, witness::status::Status, witness::store::Store};
 use serde_json::{Value, json};
 
 use crate::prelude::*;

@@ -1,9 +1,8 @@
 //! A cluster must start from the images that its nodes hold, with no registry in reach.
 
 use anyhow::anyhow;
-use loadproof_cluster::witness::{store, system::Use};
-use loadproof_harness::catalogue::Sidecar;
-use loadproof_model::judge;
+use loadproof_cluster::witness::store;
+use loadproof_model::{judge, witness::Use};
 
 use crate::prelude::*;
 

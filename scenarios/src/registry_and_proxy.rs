@@ -1,7 +1,5 @@
 //! A pull must go the way that the node was told: to a local registry or a mirror, and past the proxy.
 
-use loadproof_harness::catalogue::Sidecar;
-
 use crate::prelude::*;
 
 pub(crate) fn scenario() -> Scenario {

@@ -17,7 +17,7 @@ use loadproof_model::{
 };
 use rstest::rstest;
 
-use crate::{SNAPSHOTS, cases, check_ids, expectations, snapshot};
+use crate::{SNAPSHOTS, expectations, snapshot};
 
 static EXPECTED: LazyLock<Expectations> = LazyLock::new(|| expectations().unwrap());
 
@@ -90,7 +90,7 @@ fn every_check_of_every_cell_is_recorded(
     #[values("kind-docker", "kind-podman", "k3d-docker", "k3d-podman")] name: &str,
 ) {
     let CellRecord { cell, checks } = run(name);
-    let ids = BTreeSet::from_iter(cases(cell.provider, cell.runtime).iter().map(Case::id));
+    let ids = BTreeSet::from_iter(crate::suite().cases(cell.provider, cell.runtime).iter().map(Case::id));
     assert_eq!(BTreeSet::from_iter(checks.iter().map(CheckRecord::id)), ids, "see `cargo xtask record --help`");
 }
 
@@ -212,8 +212,10 @@ fn a_loader_that_keeps_a_digest_may_keep_the_tag_too(#[case] name: &str, #[case]
 fn a_user_can_put_a_date_on_a_fault_of_ours() {
     let entry = "[[fault]]\nid = 'kind#3306'\nsummary = ''\nchecks = ['multi-image-merge/batch']\n\
                  findings = ['merged']\nexpires = 2020-01-01";
-    let expected =
-        Expectations { users_faults: KnownFaults::parse(entry, "", &check_ids()).unwrap(), ..expectations().unwrap() };
+    let expected = Expectations {
+        users_faults: KnownFaults::parse(entry, "", &crate::suite().check_ids()).unwrap(),
+        ..expectations().unwrap()
+    };
     let details = verdict_of(&run("kind-podman"), "multi-image-merge/batch", &expected).known_fault_details.unwrap();
     assert_eq!(details.expires.as_deref(), Some("2020-01-01"));
 }

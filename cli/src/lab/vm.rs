@@ -33,8 +33,7 @@ Example:
 
 pub(super) async fn run(args: Args) -> Result<Exit> {
     let lab = Lab::new(Cache::locate()?, if args.no_setup { Setup::Forbidden } else { Setup::Allowed });
-    let mut guest = GuestCommand::default();
-    (guest.command, guest.luggage, guest.out) = (args.command, args.with, args.out);
+    let guest = GuestCommand { command: args.command, luggage: args.with, out: args.out };
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(Exit::Foreign(tokio::select! {
         status = lab.run_in_guest(&guest) => status?,

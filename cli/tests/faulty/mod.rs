@@ -8,12 +8,13 @@ use loadproof_cluster::archive::{
     write::{Compression, Content, Files},
 };
 use loadproof_harness::fixture::{Archive, Image};
+use loadproof_model::cell::Architecture;
 use serde_json::json;
 use tar::EntryType;
 
 use crate::{
     mock_registry::files_of,
-    own_cluster::{architecture, file, write},
+    own_cluster::{file, write},
     workload::Workload,
 };
 
@@ -47,14 +48,14 @@ pub fn faulty(image: &Image, program: Option<&str>, entries: &[Entry]) -> Result
             layer.append_link(&mut header, path, text)?;
         }
     }
-    let mut settings = Content::settings_for(&architecture().to_string());
+    let mut settings = Content::settings_for(&Architecture::HOST.to_string());
     settings.set_config(Some(serde_json::from_value(json!({"Entrypoint": program.map(|program| [program])}))?));
     let top = (!entries.is_empty()).then_some(layer.into_inner()?);
     indexed(image, &Content::new(settings, [layer_of(image)?].into_iter().chain(top).map(Blob::of).collect()))
 }
 
 pub fn only_for_another_processor(image: &Image) -> Result<String> {
-    let settings = Content::settings_for(&architecture().other().to_string());
+    let settings = Content::settings_for(&Architecture::HOST.other().to_string());
     indexed(image, &Content::new(settings, vec![Blob::of(layer_of(image)?)]))
 }
 

@@ -11,10 +11,11 @@ use loadproof_cluster::{
     command::Command,
 };
 use loadproof_harness::fixture::Image;
+use loadproof_model::cell::Architecture;
 use serde_json::{Value, json};
 
 use super::MIB;
-use crate::own_cluster::{architecture, file, run, runtime};
+use crate::own_cluster::{file, run, runtime};
 
 /// An archive whose layers each hold so many MiB, made from a seed, that do not compress. Gives it with the image's ID.
 pub fn archive(name: &str, layers: &[(u64, u64)]) -> Result<(String, String)> {
@@ -30,7 +31,7 @@ pub fn archive(name: &str, layers: &[(u64, u64)]) -> Result<(String, String)> {
         })
     };
     let content = Content::new(
-        Content::settings_for(&architecture().to_string()),
+        Content::settings_for(&Architecture::HOST.to_string()),
         layers.iter().map(layer).collect::<Result<_, _>>()?,
     );
     let (id, path) = (content.config.digest().to_string(), file(content.config.digest().digest()));
@@ -63,14 +64,4 @@ pub fn deployment(name: &str, image: &Image, node: &str) -> Value {
 pub fn scaled_down(mut deployment: Value) -> Value {
     deployment["spec"]["replicas"] = 0.into();
     deployment
-}
-
-pub async fn apply(objects: &[Value]) -> Result<()> {
-    run(&["kubectl", "apply", "-f", &manifest(objects)?]).await.map(drop)
-}
-
-pub fn manifest(objects: &[Value]) -> Result<String> {
-    let path = file("workloads.json").display().to_string();
-    std::fs::write(&path, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
-    Ok(path)
 }

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::{
     MIB, PATIENCE, Site,
-    inputs::{build, deployment, manifest, scaled_down},
+    inputs::{build, deployment, scaled_down},
     on,
 };
-use crate::own_cluster::{answer, each, image, loadproof, put_on_host, run, runtime, unique};
+use crate::own_cluster::{answer, each, image, loadproof, manifest, put_on_host, run, runtime, unique};
 
 pub async fn only_what_changed_is_sent(Site { nodes, .. }: &Site) -> Result<()> {
     let name = format!("{}:v1", unique("layered"));

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::{
     MIB, Site, images_on,
-    inputs::{apply, archive, deployment, scaled_down},
+    inputs::{archive, deployment, scaled_down},
     names_on,
     paused::Running,
     pins::are_pinned,
 };
-use crate::own_cluster::{answer, each, file, image, loadproof, unique, write};
+use crate::own_cluster::{answer, apply, each, file, image, loadproof, unique, write};
 
 pub async fn a_name_goes_unless_it_is_in_use(site: &Site) -> Result<()> {
     let (named, [first, second]) = (image("named", "named"), &site.nodes);

@@ -10,7 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use loadproof_cluster::command::{Command, Record};
+use loadproof_cluster::{
+    archive::write::{Compression, Files},
+    command::{Command, Record},
+};
 use loadproof_harness::fixture::{Architecture, Archive, Fixture, Image, Shape};
 use serde_json::{Value, json};
 
@@ -52,13 +55,9 @@ pub fn unique(name: &str) -> String {
     format!("lp{}-{name}", std::process::id())
 }
 
-pub fn architecture() -> Architecture {
-    if cfg!(target_arch = "aarch64") { Architecture::Arm64 } else { Architecture::Amd64 }
-}
-
 /// A fixture that prints `marker`, named for `name`.
 pub fn image(name: &str, marker: &str) -> Image {
-    Fixture::new(marker, Shape::OneLayer, architecture()).named(format!("example.test/{}:v1", unique(name)))
+    Fixture::new(marker, Shape::OneLayer, Architecture::HOST).named(format!("example.test/{}:v1", unique(name)))
 }
 
 pub fn write(archive: Archive) -> Result<String> {
@@ -193,4 +192,20 @@ impl Cluster {
         }
         self.load(&["image-archive", &write(Archive::docker(&[first.clone(), first.named(&second.name)]))?]).await
     }
+}
+
+pub fn written(files: &Files) -> Result<String> {
+    let path = file(&format!("{}.tar", fastrand::u64(..)));
+    files.write(&path, Compression::None)?;
+    Ok(path.display().to_string())
+}
+
+pub fn manifest(objects: &[Value]) -> Result<String> {
+    let path = file(&format!("{}.json", fastrand::u64(..)));
+    fs::write(&path, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
+    Ok(path.display().to_string())
+}
+
+pub async fn apply(objects: &[Value]) -> Result<()> {
+    run(&["kubectl", "apply", "-f", &manifest(objects)?]).await.map(drop)
 }

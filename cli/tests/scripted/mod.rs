@@ -11,9 +11,10 @@ use loadproof_cluster::{
     command::Command,
     wait,
 };
+use loadproof_model::cell::Architecture;
 use serde_json::{Value, json};
 
-use crate::own_cluster::{answer, architecture, each, file, run, runtime, unique};
+use crate::own_cluster::{answer, each, file, run, runtime, unique, written};
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -44,7 +45,7 @@ pub fn script(name: &str, words: &str) -> Script {
         text: format!("echo {words}; exec sleep 9999"),
         mode: 0o755,
         user: "",
-        architecture: architecture().to_string(),
+        architecture: Architecture::HOST.to_string(),
         created: "2026-01-01T00:00:00Z",
     }
 }
@@ -59,14 +60,14 @@ impl Script {
     }
 
     pub fn archive(&self) -> Result<String> {
-        self.write(Files::docker([(&*self.name, &self.content()?)]))
+        written(&Files::docker([(&*self.name, &self.content()?)]))
     }
 
     pub fn layout(&self) -> Result<String> {
         let mut files = Files::default();
         let manifest = files.add_image(&self.content()?, Compression::None, &Compression::None.media_type())?;
         files.name(vec![(&self.name, manifest)]);
-        self.write(files)
+        written(&files)
     }
 
     pub async fn build(&self) -> Result<()> {
@@ -76,12 +77,6 @@ impl Script {
     /// Onto the nodes, and not onto the host.
     pub async fn load(&self, flags: &[&str]) -> Result<Value> {
         answer(&[&["load", "--archive", &self.archive()?], flags].concat(), 0).await
-    }
-
-    fn write(&self, files: Files) -> Result<String> {
-        let path = file(&format!("{:x}.tar", fastrand::u64(..)));
-        files.write(&path, Compression::None)?;
-        Ok(path.display().to_string())
     }
 
     /// Its one layer is its own, so that no other image lends a node a blob of it.

@@ -27,7 +27,7 @@ impl FromStr for Containerd {
         match version.trim_start_matches('v').split('.').collect::<Vec<_>>()[..] {
             ["1"] | ["1", "7", ..] => Ok(Self::V1),
             ["2", ..] => Ok(Self::V2),
-            _ => Err(BadInput("choose containerd 1.7 or 2".to_owned()).into()),
+            _ => Err(BadInput("choose containerd 1.7 or 2".to_owned())),
         }
     }
 }

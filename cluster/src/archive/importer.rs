@@ -36,7 +36,7 @@ pub struct Import {
     /// The names that the node has afterwards, those of artifacts too, but not the `import-DATE@DIGEST` of each entry.
     pub names: Vec<String>,
     /// Those of them that lead to nothing that the node can unpack.
-    pub unusable: Vec<String>,
+    pub(crate) unusable: Vec<String>,
 }
 
 impl Importer {

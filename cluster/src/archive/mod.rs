@@ -80,7 +80,7 @@ pub struct Image {
     /// The names that containerd gives it, spelled as containerd does. `import-DATE` stands for the day of the load.
     pub names: Vec<String>,
     /// The digest of its manifest or index, if the archive has one.
-    pub digest: Option<String>,
+    pub(crate) digest: Option<String>,
     /// The platforms whose manifest and config are in the archive.
     pub variants: Vec<Variant>,
 }
@@ -120,7 +120,7 @@ impl Importer {
 
     fn judge(&self, files: Result<scan::Files>) -> loadproof_model::Result<Archive> {
         // Every way in which reading can fail is the input's: the wrong file, a cut-off one, one past a limit.
-        files.and_then(|files| audit::audit(&files, self)).map_err(|error| BadInput(format!("{error:#}")).into())
+        files.and_then(|files| audit::audit(&files, self)).map_err(|error| BadInput(format!("{error:#}")))
     }
 }
 

@@ -137,7 +137,7 @@ impl Found {
             client.apiserver_version().await.map_err(api::in_words)?;
             anyhow::Ok(client)
         };
-        Ok(connect.await.with_context(|| format!("cannot reach the API server of the {self}"))?)
+        connect.await.with_context(|| format!("cannot reach the API server of the {self}"))
     }
 
     /// `kubectl`, as the user must type it to reach this cluster.

@@ -73,11 +73,11 @@ pub struct Facts {
     /// The version to use when the user has none and names none.
     pub pinned_version: &'static str,
     /// The `kind:` of its configuration file.
-    pub config_kind: &'static str,
+    pub(crate) config_kind: &'static str,
     /// The caller's variables that it must get in a keeper too.
     pub variables: &'static [&'static str],
     /// The variable that names a cluster in place of its flag, if it has one.
-    pub name_variable: Option<&'static str>,
+    pub(crate) name_variable: Option<&'static str>,
     /// The label that holds a container's cluster.
     pub cluster_label: &'static str,
     /// The label that holds a container's role.
@@ -89,7 +89,7 @@ pub struct Facts {
     /// How to create a cluster whose kubelets collect no images, if by default they do.
     pub to_stop_collection: Option<&'static str>,
     /// On a control-plane node: an administrator's kubeconfig.
-    pub kubeconfig: &'static str,
+    pub(crate) kubeconfig: &'static str,
     /// On a control-plane node: the folders of manifests whose images it ships.
     pub manifest_folders: &'static [&'static str],
     /// On a node: the kubelet's configuration, if a restart of the kubelet alone reads it again.
@@ -97,7 +97,7 @@ pub struct Facts {
     /// On a node: where the store reads its settings for registries, with no restart.
     pub registry_settings: &'static str,
     /// On a node: the kubelet's log.
-    pub kubelet_log: Log,
+    pub(crate) kubelet_log: Log,
     /// On a node: the store's log.
-    pub store_log: Log,
+    pub(crate) store_log: Log,
 }

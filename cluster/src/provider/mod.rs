@@ -111,7 +111,7 @@ pub trait Provider: Loader {
 
     /// Gives an image that a node needs at start the name `name:tag@digest`, in a container made from a node image.
     async fn misname_a_shipped_image(&self, _runtime: &Runtime, _container: &str, _scratch: &Path) -> Result<()> {
-        Err(anyhow::anyhow!("this provider's nodes ship no images").into())
+        Err(anyhow::anyhow!("this provider's nodes ship no images"))
     }
 
     /// Whether it can do this.

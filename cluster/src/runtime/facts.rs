@@ -12,7 +12,7 @@ pub struct Facts {
     /// Whether its client pulls by itself, and does not leave that to the engine.
     pub client_pulls: bool,
     /// Whether it builds a short name under `localhost/`, and finds one under any registry.
-    pub completes_short_names: bool,
+    pub(crate) completes_short_names: bool,
     /// Whether its classic store gives a digest only to an image that has met a registry.
     pub digests_come_from_registries: bool,
     /// Whether its events tell of a command that nobody waited for. podman 4.3's stream breaks under our execs.

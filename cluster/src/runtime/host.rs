@@ -10,16 +10,14 @@ use super::{Runtime, engine_at};
 /// What an engine says of its machine.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
-    /// The operating system's name.
-    pub system: String,
+    pub(crate) system: String,
     /// The kernel's release.
-    pub kernel: String,
+    pub(crate) kernel: String,
     /// Whether it has cgroup v1, which Kubernetes 1.35 and later refuse unless told otherwise.
     pub has_cgroup_v1: bool,
     /// Its memory in MiB, or 0 if the engine does not say.
-    pub mebibytes: u64,
-    /// How many processors it has.
-    pub processors: u64,
+    pub(crate) mebibytes: u64,
+    pub(crate) processors: u64,
 }
 
 impl Host {

@@ -157,7 +157,7 @@ impl HostImage {
     pub async fn read(&self) -> Result<archive::Image> {
         let image =
             self.archive(&Importer::default()).await?.images.into_iter().find(|image| !image.variants.is_empty());
-        Ok(image.with_context(|| format!("`{} save {}` wrote no image", self.host.kind, self.name))?)
+        image.with_context(|| format!("`{} save {}` wrote no image", self.host.kind, self.name))
     }
 
     /// When it was built, if it says.

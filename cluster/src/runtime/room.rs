@@ -60,7 +60,7 @@ impl Scarce {
 
 impl Runtime {
     /// The inotify instances of the user that its nodes run as. `None` for an engine in a virtual machine.
-    pub fn inotify(&self) -> Option<Inotify> {
+    pub(crate) fn inotify(&self) -> Option<Inotify> {
         let own = rustix::process::geteuid();
         let seen =
             Inotify::of_user(if self.rootless { own.as_raw() } else { 0 }).filter(|_| self.shares_our_kernel())?;

@@ -22,7 +22,7 @@ pub struct Container {
 /// Every container that the kubelet has made on a node and not yet removed.
 pub async fn containers(node: &Node) -> Result<Vec<Container>> {
     let listing = node.output(crictl().args(["ps", "--all", "-o", "json"])).await?;
-    Ok(containers_in(&listing).with_context(|| format!("cannot read the containers of {}", node.name))?)
+    containers_in(&listing).with_context(|| format!("cannot read the containers of {}", node.name))
 }
 
 fn containers_in(listing: &str) -> anyhow::Result<Vec<Container>> {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use kube::core::Request;
-pub use loadproof_model::witness::Collection;
+use loadproof_model::witness::Collection;
 use serde_json::Value;
 
 use crate::node::Node;

@@ -32,7 +32,7 @@ pub struct Course {
     /// Each UID that it had, in order.
     pub uids: Vec<String>,
     /// The last Job.
-    pub job: Option<Job>,
+    pub(crate) job: Option<Job>,
     /// The last pod.
     pub pod: Option<Pod>,
 }

@@ -189,7 +189,7 @@ pub async fn outcomes(pods: &Api<Pod>, pod: &Pod) -> Result<BTreeMap<String, Con
 }
 
 /// The first line of a container's log. For a container that is still running, it waits for one.
-pub async fn first_line(pods: &Api<Pod>, pod: &str, container: &str) -> Result<String> {
+pub(crate) async fn first_line(pods: &Api<Pod>, pod: &str, container: &str) -> Result<String> {
     use futures::AsyncBufReadExt;
     let params = LogParams { container: Some(container.to_owned()), follow: true, ..LogParams::default() };
     let reading = async {
@@ -263,6 +263,20 @@ fn is_about_the_command(message: &str) -> bool {
 
 fn container_name(index: usize) -> String {
     format!("c{index}")
+}
+
+/// Whether Kubernetes calls it Ready.
+pub fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+/// Those of its init containers, then those of its main ones.
+pub fn statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    pod.status
+        .iter()
+        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
+        .flatten()
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use kube::{
     Api,
     runtime::{WatchStreamExt, watcher},
 };
-pub use loadproof_model::witness::status::{DEFAULT_MOST_IMAGES, MOST_NAMES, Status, StatusImage};
+use loadproof_model::witness::status::Status;
 
 use crate::patience;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use jiff::Timestamp;
-pub use loadproof_model::witness::store::{CriImage, Details, Store};
+use loadproof_model::witness::store::Store;
 use serde_json::Value;
 
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
 ///
 /// `focus` holds exact names and the IDs that they are likely to have; only these get details, as details are slow.
 pub async fn observe(node: &Node, focus: &[String]) -> Result<Store> {
-    Ok(store::of(node).observe(node, focus).await?)
+    store::of(node).observe(node, focus).await
 }
 
 /// Only the store's names and IDs, which is cheap.
@@ -33,5 +33,5 @@ pub async fn created(node: &Node, name: &str) -> Result<Option<Timestamp>> {
 
 /// The digest that each of these names leads to, which is cheap.
 pub async fn targets(node: &Node, names: &[String]) -> Result<BTreeMap<String, String>> {
-    Ok(store::of(node).targets(node, names).await?)
+    store::of(node).targets(node, names).await
 }

@@ -9,16 +9,16 @@ use k8s_openapi::api::{
 };
 use kube::{Api, ResourceExt, api::ListParams};
 use loadproof_model::witness::ContainerFate;
-pub use loadproof_model::witness::Use;
+use loadproof_model::witness::Use;
 
-use super::pod::stuck;
+use super::pod;
 use crate::{cluster::is_ready, wait};
 
 const READY_LIMIT: Duration = Duration::from_secs(240);
 
 /// Waits until all nodes and system pods are Ready, or one of the pods cannot get its image, and gives their images.
 pub async fn await_pods(client: &kube::Client) -> Result<Vec<Use>> {
-    let waiting = wait::until("the system pods", READY_LIMIT, || async {
+    wait::until("the system pods", READY_LIMIT, || async {
         let of_the_system = ListParams::default().fields("metadata.namespace!=default");
         let pods = Api::<Pod>::all(client.clone()).list(&of_the_system).await?.items;
         let uses: Vec<Use> = pods.iter().flat_map(uses_in_pod).collect();
@@ -27,8 +27,7 @@ pub async fn await_pods(client: &kube::Client) -> Result<Vec<Use>> {
         }
         ensure!(!pods.is_empty(), "there is none");
         for pod in &pods {
-            let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-            ensure!(conditions.any(|it| it.type_ == "Ready" && it.status == "True"), "{} is not Ready", pod.name_any());
+            ensure!(pod::is_ready(pod), "{} is not Ready", pod.name_any());
         }
         // These tell of pods that do not exist yet.
         Api::<Node>::all(client.clone()).list(&ListParams::default()).await?.iter().try_for_each(is_ready)?;
@@ -38,18 +37,17 @@ pub async fn await_pods(client: &kube::Client) -> Result<Vec<Use>> {
             ensure!(ready >= wanted, "{} has {ready} of {wanted} pods", deployment.name_any());
         }
         Ok(uses)
-    });
-    Ok(waiting.await?)
+    })
+    .await
 }
 
 fn uses_in_pod(pod: &Pod) -> Vec<Use> {
-    let (spec, status) = (pod.spec.clone().unwrap_or_default(), pod.status.clone().unwrap_or_default());
-    let statuses: Vec<_> = status.init_container_statuses.iter().chain(&status.container_statuses).flatten().collect();
+    let spec = pod.spec.clone().unwrap_or_default();
     let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
     let uses = containers.map(|container| Use {
         reference: container.image.clone().unwrap_or_default(),
         user: format!("the pod {}/{}", pod.namespace().unwrap_or_default(), pod.name_any()),
-        failure: match statuses.iter().find(|status| status.name == container.name).and_then(|status| stuck(status)) {
+        failure: match pod::statuses(pod).find(|status| status.name == container.name).and_then(pod::stuck) {
             Some(ContainerFate::PullFailed(message)) => Some(message),
             Some(ContainerFate::NeverPull) => Some("ErrImageNeverPull".to_owned()),
             _ => None,

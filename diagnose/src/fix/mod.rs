@@ -5,6 +5,7 @@ pub(crate) mod images;
 pub(crate) mod nodes;
 pub(crate) mod pods;
 
+use loadproof_model::text;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -70,7 +71,7 @@ impl From<Step> for Fix {
 
 impl Fix {
     /// The shell lines, to be run in order until one fails.
-    pub fn lines(&self) -> Vec<&str> {
+    pub(crate) fn lines(&self) -> Vec<&str> {
         self.steps.iter().map(|step| &*step.line).collect()
     }
 
@@ -153,19 +154,19 @@ impl Fix {
                 None => self.steps.insert(place, step),
             }
         }
-        self.obstacles = distinct(self.obstacles.iter().chain(&other.obstacles).cloned());
+        self.obstacles = text::distinct(self.obstacles.iter().chain(&other.obstacles).cloned());
     }
 
     fn changes(&self) -> Vec<&str> {
-        distinct(self.steps.iter().map(|step| &*step.changes))
+        text::distinct(self.steps.iter().map(|step| &*step.changes))
     }
 
     fn destroys(&self) -> Vec<&str> {
-        distinct(self.steps.iter().filter_map(|step| step.destroys.as_deref()))
+        text::distinct(self.steps.iter().filter_map(|step| step.destroys.as_deref()))
     }
 
     fn needs(&self) -> Vec<&str> {
-        distinct(self.steps.iter().flat_map(|step| step.needs.iter().copied()))
+        text::distinct(self.steps.iter().flat_map(|step| step.needs.iter().copied()))
     }
 }
 
@@ -183,16 +184,6 @@ impl Serialize for Fix {
 /// A variable that the user must set, so that the line stops with its name if they have not.
 fn from_the_user(variable: &str) -> String {
     format!(r#""${{{variable}:?}}""#)
-}
-
-fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut seen = Vec::new();
-    for item in items {
-        if !seen.contains(&item) {
-            seen.push(item);
-        }
-    }
-    seen
 }
 
 #[cfg(test)]

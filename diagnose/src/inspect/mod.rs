@@ -15,7 +15,7 @@ use loadproof_model::{
     finding::{Finding, FindingId},
 };
 
-pub use self::source::label;
+pub(crate) use self::source::label;
 pub(crate) use self::{merge::check_for_merge, source::read_archive};
 use crate::answer::Answer;
 
@@ -39,15 +39,8 @@ pub struct Inspection {
     pub answer: Answer,
 }
 
-/// Reads the archive in a file, or on standard input for `-`, and judges it.
-pub async fn inspect(path: &Path) -> Result<(Archive, Answer)> {
-    let question = Question { sources: vec![path.to_owned()], ..Question::default() };
-    let Inspection { mut archives, answer } = inspect_all(&question).await?;
-    Ok((archives.remove(0).1, answer))
-}
-
 /// Judges each source as a load of its own, and warns of what goes wrong when all are loaded.
-pub async fn inspect_all(question: &Question) -> Result<Inspection> {
+pub async fn inspect(question: &Question) -> Result<Inspection> {
     if question.sources.iter().filter(|path| *path == Path::new("-")).count() > 1 {
         return Err(Error::BadInput("only one archive can be standard input".to_owned()).into());
     }

@@ -76,6 +76,6 @@ fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
 }
 
 /// What messages call a path.
-pub fn label(path: &Path) -> String {
+pub(crate) fn label(path: &Path) -> String {
     if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
 }

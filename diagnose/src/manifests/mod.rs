@@ -14,7 +14,7 @@ mod walk;
 use std::{borrow::Cow, io::Read};
 
 use anyhow::Result;
-use loadproof_model::{Error::BadInput, user_file};
+use loadproof_model::user_file;
 use serde::Serialize;
 
 use self::refusal::Refusal;
@@ -29,7 +29,7 @@ pub struct Contents {
     /// The images that nodes will be asked for.
     pub uses: Vec<ImageUse>,
     /// The fields that may lead to more.
-    pub unchecked: Vec<Unchecked>,
+    pub(crate) unchecked: Vec<Unchecked>,
 }
 
 /// One place where an object names an image.
@@ -40,24 +40,24 @@ pub struct ImageUse {
     /// The pull policy, if one was written.
     pub pull_policy: Option<String>,
     /// The object, as in `Deployment/web`.
-    pub object: String,
+    pub(crate) object: String,
     /// The name of the container or of the image volume; or a custom resource's field, as in `spec.image`.
-    pub container: String,
+    pub(crate) container: String,
 }
 
 /// A field that may name an image, but from which nobody can tell what a node will be asked for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Unchecked {
     /// What it holds. A name in parts is put together.
-    pub text: String,
+    pub(crate) text: String,
     /// Why it is not taken for an image.
-    pub reason: Reason,
+    pub(crate) reason: Reason,
     /// The object, as in `Workflow/nightly`.
-    pub object: String,
+    pub(crate) object: String,
     /// The keys that lead to it, as in `spec.values.image`.
-    pub field: String,
+    pub(crate) field: String,
     /// Its line, counted from 1.
-    pub line: Option<usize>,
+    pub(crate) line: Option<usize>,
 }
 
 /// Why a field is not taken for an image.
@@ -74,26 +74,9 @@ pub enum Reason {
     Replaced,
 }
 
-/// Every use of an image in any number of documents. Text that cannot be read is a [`BadInput`].
-///
-/// Images are recognised by their shape, so custom resources are covered too.
-pub fn images(text: &str) -> Result<Vec<ImageUse>> {
-    Ok(contents(text)?.uses)
-}
-
-/// [`images`] of a file or a pipe, in UTF-8 or in the UTF-16 that PowerShell's `>` writes.
-pub fn read(input: impl Read) -> Result<Vec<ImageUse>> {
-    images(&text_of(input).map_err(|refusal| BadInput(refusal.cause))?)
-}
-
-/// [`images`], and the fields that may name more.
-pub fn contents(text: &str) -> Result<Contents> {
-    Ok(scan(text).map_err(|refusal| BadInput(refusal.cause))?)
-}
-
 impl ImageUse {
     /// As in `Deployment/web, container main`.
-    pub fn place(&self) -> String {
+    pub(crate) fn place(&self) -> String {
         match &*self.container {
             "?" => self.object.clone(),
             // A container's name has no dot.
@@ -103,6 +86,9 @@ impl ImageUse {
     }
 }
 
+/// Every use of an image in any number of documents, and the fields that may name more.
+///
+/// Images are recognised by their shape, so custom resources are covered too.
 fn scan(text: &str) -> Result<Contents, Refusal> {
     if text.len() > LARGEST_INPUT {
         return Err(too_large());

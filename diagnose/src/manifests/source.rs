@@ -74,7 +74,7 @@ impl Source<'_> {
 
 impl Manifest {
     /// What messages call it.
-    pub fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         self.origin.label()
     }
 

@@ -5,15 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt, api::ListParams};
-use loadproof_cluster::{
-    api::in_words,
-    find::Found,
-    witness::status::{self, Status},
-};
+use loadproof_cluster::{api::in_words, find::Found, witness::status};
 use loadproof_model::{
     finding::Witness,
     judge::{Evidence, Wanted, judge, lookup_name, malformed_names},
     reference::{is_image_id, is_import_name},
+    witness::status::Status,
 };
 
 use super::table::{Cell, LISTED, Row, Table};

@@ -21,11 +21,11 @@ pub struct Table {
 #[derive(Debug, Serialize)]
 pub struct Row {
     /// As it was asked for.
-    pub name: String,
+    pub(crate) name: String,
     /// The config digest that it should have.
-    pub expected_id: Option<String>,
+    pub(crate) expected_id: Option<String>,
     /// Where the expected content was read: `docker`, `podman` or `archive`.
-    pub source: Option<String>,
+    pub(crate) source: Option<String>,
     /// One for each node.
     pub nodes: Vec<Cell>,
 }
@@ -33,12 +33,11 @@ pub struct Row {
 /// One name on one node.
 #[derive(Debug, Serialize)]
 pub struct Cell {
-    /// The node.
-    pub node: String,
+    pub(crate) node: String,
     /// A finding's id, or a word for how much is known to be right.
-    pub state: String,
+    pub(crate) state: String,
     /// The config digest that the name leads to.
-    pub id: Option<String>,
+    pub(crate) id: Option<String>,
 }
 
 impl Table {

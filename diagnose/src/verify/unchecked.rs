@@ -14,10 +14,10 @@ use crate::{
 #[derive(Clone, Debug, Serialize)]
 pub struct UncheckedField {
     /// The file, the rendered folder or standard input.
-    pub file: String,
+    pub(crate) file: String,
     /// The field.
     #[serde(flatten)]
-    pub field: Unchecked,
+    pub(crate) field: Unchecked,
 }
 
 /// A container whose image is unknown is a doubt. A field that only looks like an image is a warning.

@@ -2,7 +2,8 @@
 
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
-use loadproof_cluster::{api::in_words, witness::status::Status};
+use loadproof_cluster::api::in_words;
+use loadproof_model::witness::status::Status;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct NodeObject {

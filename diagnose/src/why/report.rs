@@ -68,9 +68,9 @@ pub enum Cause {
 pub struct Diagnosis {
     pub cause: Cause,
     pub pods: Vec<String>,
-    pub container: String,
-    pub image: String,
-    pub node: String,
+    pub(crate) container: String,
+    pub(crate) image: String,
+    pub(crate) node: String,
     pub containers: Vec<String>,
     pub nodes: Vec<String>,
     pub message: String,

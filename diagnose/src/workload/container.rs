@@ -205,7 +205,7 @@ impl Container {
         // A server that ends well is started again too.
         let is_looping = waiting.reason.as_deref() == Some("CrashLoopBackOff");
         let has_crashed = (ended.exit_code != 0 || is_looping) && !NOT_STARTED.contains(&&*reason);
-        self.crash = has_crashed.then(|| Crash { exit_code: ended.exit_code, reason, last_lines: None });
+        self.crash = has_crashed.then_some(Crash { exit_code: ended.exit_code, reason, last_lines: None });
         if self.is_running || matches!(self.stuck, Some(ContainerFate::NeverPull | ContainerFate::PullFailed(_))) {
             return;
         }

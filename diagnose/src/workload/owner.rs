@@ -8,7 +8,7 @@ use kube::{
     Api, Client, ResourceExt,
     api::{DynamicObject, ListParams},
 };
-use loadproof_cluster::api::in_words;
+use loadproof_cluster::{api::in_words, witness::pod::statuses};
 use serde_json::Value;
 
 use super::{
@@ -162,10 +162,11 @@ impl Family {
         if !is_current(&pod) {
             return Revision::Earlier(self.pods.iter().filter(is_current).map(Pod::name_any).collect());
         }
-        let ids = self.pods.iter().filter(|other| !is_current(other)).flat_map(|other| {
-            let statuses = other.status.iter().flat_map(|all| [&all.init_container_statuses, &all.container_statuses]);
-            statuses.flatten().flatten().map(|status| (status.image_id.clone(), other.name_any()))
-        });
+        let ids = self
+            .pods
+            .iter()
+            .filter(|other| !is_current(other))
+            .flat_map(|other| statuses(other).map(|status| (status.image_id.clone(), other.name_any())));
         Revision::Current(ids.filter(|(id, _)| !id.is_empty()).collect())
     }
 }

@@ -14,7 +14,7 @@ use super::{BootedCluster, READY_LIMIT, await_nodes};
 
 impl BootedCluster {
     /// Waits until every node can run pods again. `Ready` alone may be left over from before a restart.
-    pub async fn await_recovery(&self) -> Result<()> {
+    pub(crate) async fn await_recovery(&self) -> Result<()> {
         for node in self.nodes() {
             wait::until(&format!("{} to come back", node.name), READY_LIMIT, || async {
                 node.output(crictl().args(["images", "-q"])).await?;
@@ -32,6 +32,6 @@ impl BootedCluster {
         let mut new = all.iter().map(ResourceExt::name_any).filter(|name| known.iter().all(|node| &node.name != name));
         let name = new.next().context("no node is new")?;
         ensure!(new.next().is_none(), "more than one node is new");
-        Ok(self.set_node(&name, State::Running)?)
+        self.set_node(&name, State::Running)
     }
 }

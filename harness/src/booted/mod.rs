@@ -24,7 +24,7 @@ use loadproof_cluster::{
     cluster::Cluster,
     provider::{HelperWithSocket, Provider},
 };
-use loadproof_model::{cell::ProviderKind, known_faults::release_of};
+use loadproof_model::{cell::ProviderKind, known_faults::release_of, witness::status::DEFAULT_MOST_IMAGES};
 use semver::Version;
 
 pub(crate) use self::boot::boot;
@@ -38,7 +38,7 @@ use loadproof_cluster::{
     plan::CellPlan,
     provider::{self, Blueprint, KUBECONFIG, Recipe},
     unpoisoned, wait,
-    witness::{status::DEFAULT_MOST_IMAGES, store},
+    witness::store,
 };
 
 use crate::{
@@ -56,7 +56,7 @@ pub struct BootedCluster {
     /// Its cell.
     pub plan: Arc<CellPlan>,
     /// What it was made from, and its name.
-    pub blueprint: Blueprint,
+    pub(crate) blueprint: Blueprint,
     /// A client of its API server.
     pub client: kube::Client,
     /// Its nodes' architecture.
@@ -98,12 +98,12 @@ impl BootedCluster {
     }
 
     /// The kubelet's cap on images in the node status, if it has one.
-    pub fn most_status_images(&self) -> Option<usize> {
+    pub(crate) fn most_status_images(&self) -> Option<usize> {
         self.blueprint.caps_status.then_some(DEFAULT_MOST_IMAGES)
     }
 
     /// Where a node's store reads its settings for registries, with no restart.
-    pub fn registry_hosts_folder(&self) -> &'static str {
+    pub(crate) fn registry_hosts_folder(&self) -> &'static str {
         self.tool().facts().registry_settings
     }
 
@@ -115,7 +115,7 @@ impl BootedCluster {
     }
 
     /// Says that no later check can use this cluster. One that needs it gets a new one.
-    pub fn retire(&self) {
+    pub(crate) fn retire(&self) {
         self.is_retired.store(true, Ordering::Relaxed);
     }
 

@@ -65,7 +65,7 @@ pub fn order(cases: &mut [Case], shuffle: Option<u64>) {
 }
 
 /// The chosen checks and the controls of their known faults, in the order of `all`.
-pub fn with_controls(chosen: &[Case], all: Vec<Case>, rules: &Rules) -> Vec<Case> {
+pub(crate) fn with_controls(chosen: &[Case], all: Vec<Case>, rules: &Rules) -> Vec<Case> {
     let mut ids: BTreeSet<String> = chosen.iter().map(Case::id).collect();
     ids.extend(chosen.iter().flat_map(|case| rules.controls(&case.id())).map(str::to_owned));
     all.into_iter().filter(|case| ids.contains(&case.id())).collect()

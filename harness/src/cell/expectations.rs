@@ -29,7 +29,7 @@ pub struct Ran {
     /// The name of the snapshot that its listing was compared with, if it was.
     pub snapshot: Option<String>,
     /// What the verdict was made from.
-    pub record: CheckRecord,
+    pub(crate) record: CheckRecord,
 }
 
 impl Expectations {

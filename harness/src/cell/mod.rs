@@ -33,7 +33,7 @@ use crate::{
     job::CellState,
 };
 pub use crate::{
-    job::{JOB_VARIABLE, Job, Settings},
+    job::{Job, Settings},
     saboteur::Mode,
 };
 
@@ -87,7 +87,7 @@ impl Cell {
     }
 
     /// What is known of the cell so far, without its checks.
-    pub fn report(&self) -> CellReport {
+    pub(crate) fn report(&self) -> CellReport {
         self.shared.report().clone()
     }
 

@@ -211,11 +211,14 @@ impl Pool {
                 why.replace(&name, "…")
             ));
         }
-        let mut blueprint = Blueprint::default();
-        (blueprint.name, blueprint.nodes, blueprint.node_image) =
-            (name.clone(), slot.spec.nodes, plan.nodes.image.clone());
-        blueprint.has_cgroup_v1 = host.has_cgroup_v1;
-        blueprint.user_config = settings.cluster_config.clone().filter(|_| slot.spec.is_shared());
+        let blueprint = Blueprint {
+            name: name.clone(),
+            nodes: slot.spec.nodes,
+            node_image: plan.nodes.image.clone(),
+            has_cgroup_v1: host.has_cgroup_v1,
+            user_config: settings.cluster_config.clone().filter(|_| slot.spec.is_shared()),
+            ..Blueprint::default()
+        };
         let boot = Boot {
             plan: Arc::clone(plan),
             blueprint,

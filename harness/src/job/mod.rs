@@ -24,7 +24,7 @@ use crate::report::CellReport;
 pub(crate) use self::state::CellState;
 
 /// The variable that names the file with a process's [`Job`].
-pub const JOB_VARIABLE: &str = "LOADPROOF_JOB";
+pub(crate) const JOB_VARIABLE: &str = "LOADPROOF_JOB";
 
 /// A cell, and how to run checks in it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,25 +43,25 @@ pub struct Settings {
     /// A program that has the keeper's subcommand.
     pub keeper_program: PathBuf,
     /// When the run began.
-    pub started: SystemTime,
+    pub(crate) started: SystemTime,
     /// How many checks may work at once.
-    pub jobs: usize,
+    pub(crate) jobs: usize,
     /// How long a loader may take.
-    pub load_timeout: Duration,
+    pub(crate) load_timeout: Duration,
     /// Whether clusters are left running.
-    pub keep: bool,
+    pub(crate) keep: bool,
     /// The cell's name, in place of `provider-runtime`.
-    pub label: Option<String>,
+    pub(crate) label: Option<String>,
     /// A loader to test in place of the provider's.
-    pub loader: Option<CustomLoader>,
+    pub(crate) loader: Option<CustomLoader>,
     /// The name of a loader that is written in Rust, and takes the provider's place.
     pub(crate) loader_name: Option<String>,
     /// The text of the user's configuration for the shared cluster.
-    pub cluster_config: Option<String>,
+    pub(crate) cluster_config: Option<String>,
     /// The image of a real system-upgrade-controller.
-    pub upgrade_controller: Option<String>,
+    pub(crate) upgrade_controller: Option<String>,
     /// A witness to switch off, for `selftest`.
-    pub without: Option<Witness>,
+    pub(crate) without: Option<Witness>,
 }
 
 /// On a slow machine more would starve the API server.
@@ -71,10 +71,10 @@ fn default_jobs(patience: Patience) -> usize {
 
 impl Settings {
     /// How many checks work at once by default. Most of a check's time is spent waiting for a node.
-    pub const DEFAULT_JOBS: usize = 4;
+    pub(crate) const DEFAULT_JOBS: usize = 4;
 
     /// How many seconds a loader may take by default.
-    pub const DEFAULT_LOAD_TIMEOUT_S: u64 = 300;
+    pub(crate) const DEFAULT_LOAD_TIMEOUT_S: u64 = 300;
 
     /// The defaults, for a run that begins now, with this program as its keeper.
     pub fn new(out: &Path) -> Result<Self> {
@@ -112,7 +112,7 @@ impl Job {
     }
 
     /// What is known of the cell before any cluster has started.
-    pub fn blank_report(&self) -> CellReport {
+    pub(crate) fn blank_report(&self) -> CellReport {
         let CellPlan { runtime, provider, nodes, .. } = &self.plan;
         let mut lab_reasons: Vec<String> = runtime.lab_reason.iter().chain(&nodes.lab_reason).cloned().collect();
         lab_reasons.dedup();

@@ -26,8 +26,7 @@ pub(crate) const HOME_LABEL: &str = "dev.loadproof.home";
 /// Something in the runtime that belongs to one of our clusters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Leftover {
-    /// The cluster.
-    pub cluster: String,
+    pub(crate) cluster: String,
     /// What it is. Things are removed in the order of their kinds.
     pub kind: Kind,
     /// Its name.
@@ -99,7 +98,7 @@ pub async fn leftovers(api: &Docker) -> Result<BTreeSet<Leftover>> {
 }
 
 /// Removes all that belongs to a cluster but its keeper, and these image names that do not carry its name.
-pub async fn cluster(api: &Docker, cluster: &str, literal_images: &[String]) -> Result<()> {
+pub(crate) async fn cluster(api: &Docker, cluster: &str, literal_images: &[String]) -> Result<()> {
     // A client that was killed may still be adding or removing a container, so look again until nothing is left.
     wait::until(&format!("all of {cluster} to be removed"), Duration::from_secs(30), || async {
         let found = remove_all(api, cluster, literal_images).await?;
@@ -132,7 +131,7 @@ async fn remove_network(api: &Docker, name: &str) -> Result<(), bollard::errors:
 }
 
 /// Removes one thing, if it is there.
-pub async fn remove(api: &Docker, kind: Kind, name: &str) -> Result<()> {
+pub(crate) async fn remove(api: &Docker, kind: Kind, name: &str) -> Result<()> {
     let removed = match kind {
         Kind::Container | Kind::Keeper => {
             api.remove_container(name, Some(RemoveContainerOptions { force: true, v: true, link: false })).await

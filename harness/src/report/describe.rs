@@ -186,7 +186,7 @@ pub(super) fn conclusion(report: &Report) -> (Standing, &'static str) {
 
 /// What limits the conclusion. The use of the lab comes last.
 pub(super) fn caveats(report: &Report) -> Vec<String> {
-    let fixed = distinct(report.checks().filter_map(|check| check.fixed_fault.as_deref()));
+    let fixed = text::distinct(report.checks().filter_map(|check| check.fixed_fault.as_deref()));
     let mut lines: Vec<String> =
         report.objections.iter().flatten().map(|objection| format!("red: {objection}")).collect();
     let notes = report.cells.iter().flat_map(|cell| &cell.notes);
@@ -204,7 +204,8 @@ pub(super) fn caveats(report: &Report) -> Vec<String> {
     }
     lines.extend(report.errors.iter().map(|error| format!("error: {error}")));
     if report.cells.iter().any(CellReport::used_the_lab) {
-        let reasons = distinct(report.cells.iter().flat_map(|cell| &cell.lab_reasons).map(String::as_str)).join("; ");
+        let reasons =
+            text::distinct(report.cells.iter().flat_map(|cell| &cell.lab_reasons).map(String::as_str)).join("; ");
         let why = if reasons.is_empty() { reasons } else { format!(": {}", reasons.trim_end_matches('.')) };
         let has_lab_nodes = report.cells.iter().any(|cell| cell.nodes == loadproof_model::cell::NodeOrigin::Lab);
         let limit = if has_lab_nodes { " Lab nodes say nothing about kindest/node or rancher/k3s." } else { "" };
@@ -238,14 +239,14 @@ fn is_partial(cell: &CellReport) -> bool {
 /// Findings that differ only in their node and evidence, together.
 fn same_findings(findings: &[Finding]) -> Vec<Vec<&Finding>> {
     let key = |finding: &Finding| (finding.strike.clone(), finding.id, finding.image.clone(), finding.message.clone());
-    let keys = distinct(findings.iter().map(key));
+    let keys = text::distinct(findings.iter().map(key));
     keys.iter().map(|wanted| findings.iter().filter(|finding| key(finding) == *wanted).collect()).collect()
 }
 
 fn evidence_lines(group: &[&Finding]) -> Vec<String> {
     let line = |evidence: &Vec<String>| {
         let alike = group.iter().filter(|finding| finding.evidence == *evidence);
-        let nodes = distinct(alike.filter_map(|finding| finding.node.as_deref())).join(", ");
+        let nodes = text::distinct(alike.filter_map(|finding| finding.node.as_deref())).join(", ");
         let evidence = evidence.join("; ").replace('\n', "\n    ");
         match (nodes.is_empty(), evidence.is_empty()) {
             (true, true) => None,
@@ -254,7 +255,7 @@ fn evidence_lines(group: &[&Finding]) -> Vec<String> {
             (false, false) => Some(format!("  on {nodes}: {evidence}")),
         }
     };
-    distinct(group.iter().map(|finding| &finding.evidence)).into_iter().filter_map(line).collect()
+    text::distinct(group.iter().map(|finding| &finding.evidence)).into_iter().filter_map(line).collect()
 }
 
 fn load_lines(load: &LoadReport) -> Vec<String> {
@@ -264,13 +265,4 @@ fn load_lines(load: &LoadReport) -> Vec<String> {
         lines.extend(text::tail(&load.output, 6).lines().map(|line| format!("    | {line}")));
     }
     lines
-}
-
-pub(super) fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.fold(Vec::new(), |mut seen, item| {
-        if !seen.contains(&item) {
-            seen.push(item);
-        }
-        seen
-    })
 }

@@ -36,7 +36,7 @@ pub fn write_all(report: &Report, dir: impl AsRef<Path>) -> Result<()> {
 }
 
 /// Writes `records.json` into the cell's folder below `dir`, without secrets.
-pub fn write_records(cell: &CellReport, mut checks: Vec<CheckRecord>, dir: &Path) -> Result<()> {
+pub(crate) fn write_records(cell: &CellReport, mut checks: Vec<CheckRecord>, dir: &Path) -> Result<()> {
     let dir = dir.join(cell.name());
     checks.sort_by_key(CheckRecord::id);
     let record = text::in_every_string(&CellRecord { cell: cell.clone(), checks }, text::without_secrets)?;

@@ -8,7 +8,7 @@ use loadproof_model::text;
 use super::{
     Report,
     describe::{self, Standing},
-    markdown, terminal,
+    markdown,
 };
 
 /// Under GitHub Actions, adds the report to the step's summary and annotates what needs attention. Elsewhere, nothing.
@@ -54,7 +54,7 @@ fn annotations(report: &Report) -> Vec<String> {
 }
 
 fn annotation(level: &str, title: &str, message: &str) -> String {
-    let data = |text: &str| terminal::inert(text).replace('%', "%25").replace('\n', "%0A");
+    let data = |text: &str| loadproof_model::text::inert(text).replace('%', "%25").replace('\n', "%0A");
     format!("::{level} title={}::{}", data(title).replace(':', "%3A").replace(',', "%2C"), data(message))
 }
 

@@ -9,7 +9,8 @@ mod junit;
 mod markdown;
 pub mod terminal;
 
-pub use files::{write_all, write_records};
+pub use files::write_all;
+pub(crate) use files::write_records;
 pub use github::publish_to_github;
 pub use html::history_page;
 pub use loadproof_model::{report::*, text::changed_lines};

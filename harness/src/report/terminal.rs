@@ -8,12 +8,12 @@ use super::{
     CellReport, CheckReport, Report, Verdict,
     describe::{self, Standing},
 };
-pub use loadproof_model::text::inert;
+use loadproof_model::text::inert;
 
 const DETAIL_INDENT: &str = "         ";
 
 /// A cell's first lines: its parts, and which of them are not the real thing. A blank line follows.
-pub fn heading(cell: &CellReport) -> String {
+pub(crate) fn heading(cell: &CellReport) -> String {
     let title = Style::new().bold().apply_to(title(cell));
     format!("{title}{}\n", indented(&describe::cell_facts(cell), "  "))
 }
@@ -41,7 +41,7 @@ pub fn summary(report: &Report) -> String {
 }
 
 /// Foreign lines, made inert, to stand below another. Each begins with a line break.
-pub fn indented(lines: &[String], indent: &str) -> String {
+pub(crate) fn indented(lines: &[String], indent: &str) -> String {
     inert(&lines.join("\n")).lines().map(|line| format!("\n{indent}{line}")).collect()
 }
 

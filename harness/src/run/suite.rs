@@ -91,7 +91,7 @@ impl Suite {
         let scenario_names = self.scenarios.iter().map(|scenario| scenario.name.to_owned()).collect();
         for (what, typed, known) in [("scenario", scenarios, scenario_names), ("check", checks, self.check_ids())] {
             if let Some(stranger) = typed.iter().find(|name| !known.contains(name)) {
-                return Err(BadInput(text::unknown(what, stranger, known.iter().map(String::as_str))).into());
+                return Err(BadInput(text::unknown(what, stranger, known.iter().map(String::as_str))));
             }
         }
         Ok(())

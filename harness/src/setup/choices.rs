@@ -123,7 +123,7 @@ impl Choices {
     }
 
     /// Whether missing parts may be fetched.
-    pub fn setup(&self) -> Setup {
+    pub(crate) fn setup(&self) -> Setup {
         if self.no_setup { Setup::Forbidden } else { Setup::Allowed }
     }
 

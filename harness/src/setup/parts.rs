@@ -41,7 +41,7 @@ pub(super) enum Sidecar {
 }
 
 impl Parts<'_> {
-    pub async fn provider(&self, kind: ProviderKind, source: &ProviderSource) -> Result<ProviderProgram> {
+    pub(crate) async fn provider(&self, kind: ProviderKind, source: &ProviderSource) -> Result<ProviderProgram> {
         match source {
             ProviderSource::AtHand(provider) => Ok(provider.clone()),
             ProviderSource::Version(version) => providers::describe(kind, &self.program(kind, version).await?).await,
@@ -49,12 +49,17 @@ impl Parts<'_> {
     }
 
     /// Builds the lab's nodes, which needs neither the runtime nor the provider's program.
-    pub async fn lab_nodes(&self, kind: ProviderKind, version: &str) -> Result<LabNodes> {
-        Ok(self.lab.nodes(kind, self.choices.containerd_for(kind, version)).await?)
+    pub(crate) async fn lab_nodes(&self, kind: ProviderKind, version: &str) -> Result<LabNodes> {
+        self.lab.nodes(kind, self.choices.containerd_for(kind, version)).await
     }
 
     /// Puts a cell's node image, and the provider's other images, into its runtime.
-    pub async fn nodes(&self, runtime: &Runtime, provider: &ProviderProgram, source: &NodeSource) -> Result<Nodes> {
+    pub(crate) async fn nodes(
+        &self,
+        runtime: &Runtime,
+        provider: &ProviderProgram,
+        source: &NodeSource,
+    ) -> Result<Nodes> {
         let (origin, image) = match source {
             NodeSource::Lab(reason) => return self.load_lab_nodes(runtime, provider, reason).await,
             NodeSource::Upstream => (NodeOrigin::Upstream, self.default_node_image(provider).await?),
@@ -77,7 +82,7 @@ impl Parts<'_> {
         Ok(nodes)
     }
 
-    pub async fn lab_sidecar(&self, sidecar: Sidecar) -> Result<LabImage> {
+    pub(crate) async fn lab_sidecar(&self, sidecar: Sidecar) -> Result<LabImage> {
         match sidecar {
             Sidecar::Registry => self.lab.registry().await,
             Sidecar::Proxy => self.lab.proxy().await,
@@ -85,7 +90,7 @@ impl Parts<'_> {
     }
 
     /// Pulls a sidecar by its digest, and gives it a plain name of ours, because testcontainers wants a tag.
-    pub async fn pull_sidecar(&self, runtime: &Runtime, sidecar: Sidecar) -> Result<String> {
+    pub(crate) async fn pull_sidecar(&self, runtime: &Runtime, sidecar: Sidecar) -> Result<String> {
         let image = images::ensure(runtime, &sidecar.image(), self.choices.setup()).await?;
         let reference: Reference = image.parse()?;
         let Some(digest) = &reference.digest else { return Ok(reference.lookup_name()) };

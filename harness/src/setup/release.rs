@@ -35,18 +35,18 @@ pub(super) struct Unavailable(String);
 
 impl Release {
     /// On GitHub, or on the mirror in `LOADPROOF_RELEASES`.
-    pub fn new(kind: ProviderKind, version: &str) -> Self {
+    pub(crate) fn new(kind: ProviderKind, version: &str) -> Self {
         let site = setting("LOADPROOF_RELEASES").unwrap_or_else(|| GITHUB.to_owned());
         Self { kind, version: version.to_owned(), site }
     }
 
     /// The program, if it was downloaded before.
-    pub fn cached(&self, cache: &Cache) -> Option<PathBuf> {
+    pub(crate) fn cached(&self, cache: &Cache) -> Option<PathBuf> {
         Some(cache.find(&self.key())?.join(self.kind.to_string()))
     }
 
     /// The program, from the cache or downloaded into it.
-    pub async fn fetch(&self, cache: &Cache) -> Result<PathBuf> {
+    pub(crate) async fn fetch(&self, cache: &Cache) -> Result<PathBuf> {
         let (release, name) = (self.clone(), self.kind.to_string());
         let download = |part: PathBuf| async move {
             tokio::task::spawn_blocking(move || release.download(&part.join(release.kind.to_string()))).await?

@@ -29,7 +29,7 @@ pub(super) struct SharedParts {
 }
 
 impl SharedParts {
-    pub async fn gather(parts: &Parts<'_>, needs: Needs) -> Self {
+    pub(crate) async fn gather(parts: &Parts<'_>, needs: Needs) -> Self {
         let Outline { providers, cells, .. } = parts.outline;
         let providers = providers.iter().filter(|_| !cells.is_empty()).map(async |(kind, source)| {
             let lab_nodes = async {
@@ -54,7 +54,7 @@ impl SharedParts {
         Self { providers: providers.into_iter().collect(), registry, proxy }
     }
 
-    pub async fn cells_on(&self, runtime: &Runtime, parts: &Parts<'_>, needs: Needs) -> Vec<Shared<CellPlan>> {
+    pub(crate) async fn cells_on(&self, runtime: &Runtime, parts: &Parts<'_>, needs: Needs) -> Vec<Shared<CellPlan>> {
         let outlines = || parts.outline.cells.iter().filter(|cell| cell.runtime == runtime.kind);
         let nodes = join_all(outlines().map(async |cell| -> Shared<_> {
             let provider = self.providers[&cell.provider].clone()?;

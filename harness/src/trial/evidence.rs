@@ -31,11 +31,8 @@ impl Trial {
         };
         let saving = async {
             for node in self.cluster().nodes() {
-                save(
-                    format!("{}.{}.log", node.name, store::of(&node).daemon()),
-                    logs::of_the_store(&node).await.map_err(Into::into),
-                );
-                save(format!("{}.kubelet.log", node.name), logs::of_the_kubelet(&node).await.map_err(Into::into));
+                save(format!("{}.{}.log", node.name, store::of(&node).daemon()), logs::of_the_store(&node).await);
+                save(format!("{}.kubelet.log", node.name), logs::of_the_kubelet(&node).await);
                 save(format!("{}.listings.txt", node.name), self.listings(&node).await);
             }
             save("events.txt".to_owned(), self.events().await);

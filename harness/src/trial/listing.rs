@@ -3,10 +3,10 @@
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
-use loadproof_cluster::witness::status::{MOST_NAMES, Status};
 use loadproof_model::{
     judge::{Wanted, near_names},
     verdict::NOT_ASKED_FOR,
+    witness::status::{MOST_NAMES, Status},
     witness::store::Store,
 };
 use regex::Regex;

@@ -31,14 +31,14 @@ use anyhow::Context;
 use loadproof_cluster::loader::{Input, LoadMode};
 
 pub use self::{load::Load, subjects::*};
-use loadproof_cluster::witness::status::Status;
+
 use loadproof_model::{
     Error,
     finding::{Finding, FindingId},
     judge::Wanted,
     report::SkipKind,
     verdict::{Attempt, Ending, LoadRecord},
-    witness::store::Store,
+    witness::{status::Status, store::Store},
 };
 
 use self::reproduce::Step;

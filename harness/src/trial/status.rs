@@ -6,14 +6,12 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use loadproof_cluster::{
     node::Node,
-    witness::{
-        status::{self, Status},
-        store,
-    },
+    witness::{status, store},
 };
 use loadproof_model::{
     finding::{Finding, Witness},
     judge::{self, Wanted},
+    witness::status::Status,
     witness::store::Store,
 };
 

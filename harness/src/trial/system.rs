@@ -11,12 +11,9 @@ use loadproof_cluster::{
     provider::{Capability, manifests::references_in},
     store::{self, cri::crictl},
     wait,
-    witness::{
-        pod::Probe,
-        system::{self, Use},
-    },
+    witness::{pod::Probe, system},
 };
-use loadproof_model::judge::lookup_name;
+use loadproof_model::{judge::lookup_name, witness::Use};
 use serde_json::{Value, json};
 
 use super::{Nodes, Outcome};

@@ -33,16 +33,16 @@ pub(super) struct Home {
 }
 
 impl Home {
-    pub fn is_free(&self, name: &Path) -> bool {
+    pub(crate) fn is_free(&self, name: &Path) -> bool {
         !self.copies.contains_key(name)
             && ![CACHE, PROGRAMS, START].iter().any(|ours| Path::new(ours).starts_with(name))
     }
 
-    pub fn copy(&mut self, source: &Path, to: impl Into<PathBuf>) {
+    pub(crate) fn copy(&mut self, source: &Path, to: impl Into<PathBuf>) {
         self.copies.insert(to.into(), source.to_owned());
     }
 
-    pub fn run(&mut self, command: &Command) {
+    pub(crate) fn run(&mut self, command: &Command) {
         let set = |(name, value): (&String, &Option<String>)| {
             format!("export {name}={}\n", quote(value.as_deref().unwrap_or_default()))
         };
@@ -51,7 +51,7 @@ impl Home {
     }
 
     /// Writes it as a tar file in which all is the user's.
-    pub async fn write(self, path: &Path) -> Result<()> {
+    pub(crate) async fn write(self, path: &Path) -> Result<()> {
         let file = File::create(path)?;
         spawn_blocking(move || self.pack(Builder::new(io::BufWriter::with_capacity(1 << 20, file)))).await?
     }

@@ -48,14 +48,14 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub async fn new(system: PathBuf, folder: PathBuf) -> Result<Self> {
+    pub(crate) async fn new(system: PathBuf, folder: PathBuf) -> Result<Self> {
         let may_open = File::options().read(true).write(true).open("/dev/kvm").is_ok();
         let has_kvm = may_open && kvm_runs(&system.join(disk::KERNEL)).await?;
         Ok(Self { system, folder, has_kvm })
     }
 
     /// Gives the command's exit status once the guest is off.
-    pub async fn run(&self, patience: u32) -> Result<u8> {
+    pub(crate) async fn run(&self, patience: u32) -> Result<u8> {
         self.attend(BOOT_LIMIT * patience).await.map_err(|error| {
             let log = self.folder.join(LOG);
             let end = text::tail(&String::from_utf8_lossy(&fs::read(&log).unwrap_or_default()), 15);

@@ -106,7 +106,7 @@ impl Lab {
     /// Adds this program and all that a run there needs of the cache. Gives the variables that name them.
     async fn pack_the_lab(&self, home: &mut Home) -> Result<BTreeMap<String, String>> {
         let containerd = |kind| ContainerdRelease::of_node(kind, pinned_version(kind), self.kubernetes);
-        let kit = async { Ok(self.kit(containerd).await?) };
+        let kit = async { self.kit(containerd).await };
         let (kit, registry, proxy) = tokio::try_join!(kit, self.registry(), self.proxy())?;
         let mut variables = BTreeMap::from([("LOADPROOF_NODES".to_owned(), "lab".to_owned())]);
         let (mut programs, mut archives) = (vec![&kit.kubectl], vec![&registry.archive, &proxy.archive]);

@@ -8,12 +8,12 @@ use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, Preconditions},
 };
-use loadproof_cluster::api::in_words;
+use loadproof_cluster::{api::in_words, witness::pod::is_ready};
 use serde_json::{Value, json};
 
 use super::{
     Behind, Standing, Workload, behind, list,
-    standing::{is_reached, is_ready},
+    standing::is_reached,
     workload::{self, Kind},
 };
 use crate::Loaded;

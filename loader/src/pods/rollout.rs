@@ -2,10 +2,11 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::DynamicObject};
+use loadproof_cluster::witness::pod::{is_ready, statuses};
 
 use super::{
     Restarted, Standing, Workload,
-    standing::{WAITS_FOR_AN_IMAGE, has_crashed, is_alive, is_ready, standing, statuses, waits_for},
+    standing::{WAITS_FOR_AN_IMAGE, has_crashed, is_alive, standing, waits_for},
     workload::{Kind, obstacle},
 };
 use crate::LoadedImage;

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
+use loadproof_cluster::witness::pod::statuses;
 use loadproof_model::judge::lookup_name;
 use serde::Serialize;
 
@@ -62,11 +63,6 @@ pub(super) fn is_alive(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_none() && !matches!(phase, Some("Succeeded" | "Failed"))
 }
 
-pub(super) fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
-}
-
 /// With the image that it is about.
 pub(super) fn standing(pod: &Pod, images: &[LoadedImage]) -> Option<(Standing, String)> {
     let of_container = |(container, written, image): (&str, &str, &LoadedImage)| {
@@ -80,13 +76,6 @@ pub(super) fn standing(pod: &Pod, images: &[LoadedImage]) -> Option<(Standing, S
         Some((standing, written.to_owned()))
     };
     uses(pod, images).filter_map(of_container).min()
-}
-
-pub(super) fn statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
-    pod.status
-        .iter()
-        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
-        .flatten()
 }
 
 pub(super) fn waits_for(status: &ContainerStatus) -> Option<&str> {

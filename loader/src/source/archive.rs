@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use loadproof_cluster::archive::contents::{ArchiveFiles, DigestNames, Image, Layer};
-use loadproof_model::{Error, Error::BadInput, text::short_id};
+use loadproof_model::{Error::BadInput, text::short_id};
 use tokio::task::spawn_blocking;
 
 use super::{Processors, sizes};
@@ -28,7 +28,7 @@ pub(crate) async fn read(path: &Path, given: &DigestNames, nodes: &Processors) -
         folder if folder.is_dir() => ArchiveFiles::of_folder(folder),
         file => ArchiveFiles::of_file(File::open(file)?),
     });
-    let refuse = |error: anyhow::Error| Error::from(refusal(path, error));
+    let refuse = |error: anyhow::Error| refusal(path, error);
     let files = opening.await?.map_err(refuse)?;
     let runs = nodes.to_read(|runs| Ok(files.all(runs).map_err(refuse)?)).await?;
     let (images, warnings) = files.named_images(&runs, given).map_err(refuse)?;

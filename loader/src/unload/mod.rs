@@ -87,7 +87,7 @@ pub async fn unload(
     hosts: &[Runtime],
     client: impl Future<Output = Result<Client>>,
 ) -> Result<Unloaded> {
-    Ok(run(removal, cluster, hosts, client.await.map_err(anyhow::Error::from)).await?)
+    run(removal, cluster, hosts, client.await).await
 }
 
 async fn run(removal: &Removal, cluster: &Cluster, hosts: &[Runtime], client: Result<Client>) -> Result<Unloaded> {

@@ -24,7 +24,7 @@ pub struct Difference {
     pub details: Vec<String>,
     /// Whether it is about our diagnosis, and not the user's tools.
     #[serde(rename = "provoked")]
-    pub is_provoked: bool,
+    pub(crate) is_provoked: bool,
     /// Whether the old side ran it, and the new side could have and did not.
     #[serde(rename = "lacking")]
     pub is_lacking: bool,

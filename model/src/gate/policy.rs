@@ -26,9 +26,9 @@ pub struct Policy {
     /// The cells that must have run.
     pub cells: Vec<RequiredCell>,
     /// Whether cells that used the lab count.
-    pub allow_lab: bool,
+    pub(crate) allow_lab: bool,
     /// Whether known faults stop a release too.
-    pub strict: bool,
+    pub(crate) strict: bool,
 }
 
 /// A cell that must have run. A setting that is absent is free, except `loader`.
@@ -45,7 +45,7 @@ pub struct RequiredCell {
     /// The profile that it must have run in full.
     pub profile: Option<Profile>,
     /// The scenarios and checks that it may skip for any reason.
-    pub allow_skips: Vec<String>,
+    pub(crate) allow_skips: Vec<String>,
     /// How many jobs the matrix gives it.
     pub shards: u8,
     /// A release of the provider, in place of the candidate.

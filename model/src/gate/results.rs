@@ -38,7 +38,7 @@ fn bad_result(policy: &Policy, name: &str, check: &CheckReport, today: Date) -> 
     let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
     match (check.verdict, &check.known_fault) {
         _ if check.flaky => Some(format!("flaky check: {place} varied between rounds")),
-        (Verdict::Error, _) => Some(format!("could not check: {place} ended in an error{reason}")),
+        (Verdict::Error, _) => Some(format!("could not tell: {place} ended in an error{reason}")),
         (Verdict::Fail, None) => {
             let reproduce = check.reproducer.as_ref().map(|path| format!("; reproduce: {path}")).unwrap_or_default();
             Some(format!("new failure: {place}{}{reason}{reproduce}", findings(check)))

@@ -35,19 +35,19 @@ pub struct KnownFault {
     /// Words that the kubelet must have said about each container that went wrong.
     pub kubelet_says: Option<String>,
     /// What the engine's own record of a load must show, for a race.
-    pub engine_shows: Option<EngineSign>,
+    pub(crate) engine_shows: Option<EngineSign>,
     /// The images that it spares, each by the last part of its repository's path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub must_arrive: Vec<String>,
+    pub(crate) must_arrive: Vec<String>,
     /// How many of the check's loads must still bring all of their images.
-    pub good_loads: Option<usize>,
+    pub(crate) good_loads: Option<usize>,
     /// A check that differs only in what sets the fault off, and passes.
     pub control: Option<String>,
     /// Shell text that shows the fault with the bare tools.
     pub reproducer: Option<String>,
     /// The last day on which a gate accepts it.
     #[serde(default, deserialize_with = "bare_or_quoted_date")]
-    pub expires: Option<Date>,
+    pub(crate) expires: Option<Date>,
     /// Whether the entry is taken from the upstream report and has not been run.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub unverified: bool,
@@ -71,9 +71,9 @@ pub struct KnownFault {
     /// The start of the node image's name, or its digest.
     pub node_image: Option<String>,
     /// Where the node image comes from.
-    pub nodes: Option<NodeOrigin>,
+    pub(crate) nodes: Option<NodeOrigin>,
     /// The `--loader` command that has it. Without this key, an entry holds for the provider's own loaders only.
-    pub loader: Option<String>,
+    pub(crate) loader: Option<String>,
 }
 
 /// Something in the engine's events that gives a race away.
@@ -115,7 +115,7 @@ impl KnownFault {
     }
 
     /// Whether it has `loader-says`, and a loader of the check said that.
-    pub fn is_given_away_in(&self, check: &CheckReport) -> bool {
+    pub(crate) fn is_given_away_in(&self, check: &CheckReport) -> bool {
         self.loader_says.as_ref().is_some_and(|words| check.loads.iter().any(|load| load.output.contains(words)))
     }
 

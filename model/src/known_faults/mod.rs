@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::{
-    report::{CellReport, CheckReport, Report, Verdict},
+    report::{CellReport, CheckReport, Report},
     text,
     user_file::UserFile,
 };
@@ -48,24 +48,6 @@ impl KnownFaults {
     /// The entries that name this check itself, and may hold once the cell's cluster is up.
     pub fn may_expect(&self, cell: &CellReport, check_id: &str) -> Vec<&KnownFault> {
         self.iter().filter(|fault| fault.checks.iter().any(|id| id == check_id) && fault.may_hold_in(cell)).collect()
-    }
-
-    /// Marks a failure as known if it is no worse than an entry, and a pass as fixed if a fault was expected.
-    ///
-    /// It sees one report, and so no control, listing or event of the engine. A run's verdicts come from
-    /// [`verdict::decide`](crate::verdict::decide).
-    pub fn apply(&self, cell: &CellReport, check: &mut CheckReport) {
-        let mut expected = self.expected(cell, &check.id());
-        // A provoked check tests our diagnosis. Only a race in a load that sets its scene makes its failure upstream's.
-        expected.retain(|fault| fault.engine_shows.is_none() && (!check.provoked || fault.strikes_anywhere()));
-        let explains = |fault: &&&KnownFault| fault.resembles(check) && fault.shortfall(check).is_none();
-        if let Some(fault) = expected.iter().rfind(explains).filter(|_| check.verdict == Verdict::Fail) {
-            (check.known_fault, check.known_fault_details) = (Some(fault.id.clone()), Some(fault.details()));
-        } else if check.verdict == Verdict::Pass
-            && let Some(fault) = expected.iter().rfind(|fault| !fault.intermittent)
-        {
-            check.fixed_fault = Some(fault.id.clone());
-        }
     }
 
     fn from_file(file: &UserFile, known_checks: &[String]) -> Result<Self> {

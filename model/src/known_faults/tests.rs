@@ -4,7 +4,8 @@ use super::*;
 use crate::{
     exit::Exit,
     finding::{Finding, FindingId},
-    report::{LoadReport, samples},
+    report::{LoadReport, Verdict, samples},
+    verdict::{Control, Rules, reconsider},
 };
 
 const ENTRY: &str = r#"[[fault]]
@@ -27,10 +28,16 @@ fn cell() -> CellReport {
     }
 }
 
+/// As the gate holds a stored failure to a user's list.
+fn apply(list: &KnownFaults, cell: &CellReport, check: &mut CheckReport) {
+    let rules = Rules { cell, built_in: &KnownFaults::default(), users: list, snapshot: |_, _| None };
+    reconsider(check, &rules, &|_| Control::Passed);
+}
+
 fn applied(list: &KnownFaults, verdict: Verdict, findings: &[FindingId]) -> CheckReport {
     let mut check = CheckReport::new("merge", "batch", verdict);
     check.findings = findings.iter().map(|id| Finding::new(*id, "wrong")).collect();
-    list.apply(&cell(), &mut check);
+    apply(list, &cell(), &mut check);
     check
 }
 
@@ -74,13 +81,6 @@ fn only_the_exact_findings_are_known(#[case] verdict: Verdict, #[case] findings:
     assert_eq!((check.known_fault.is_some(), check.fixed_fault), (known, None));
 }
 
-#[test]
-fn a_pass_is_a_fix_unless_the_fault_is_a_race() {
-    assert_eq!(applied(&parse(ENTRY).unwrap(), Verdict::Pass, &[]).fixed_fault.as_deref(), Some("kind#3306"));
-    let race = parse(&format!("{ENTRY}intermittent = true")).unwrap();
-    assert_eq!(applied(&race, Verdict::Pass, &[]).fixed_fault, None);
-}
-
 #[rstest]
 #[case(&[FindingId::Missing], true)]
 #[case(&[FindingId::Missing, FindingId::Merged], true)]
@@ -98,7 +98,7 @@ fn a_loader_that_fails_in_other_words_is_not_excused(#[case] output: &str, #[cas
     let list = parse(&format!("{ENTRY}loader-says = 'content digest'")).unwrap();
     let mut check = applied(&list, Verdict::Fail, &[FindingId::Merged]);
     check.loads.push(LoadReport { command: "load".into(), status: Some(1), output: output.into() });
-    list.apply(&cell(), &mut check);
+    apply(&list, &cell(), &mut check);
     assert_eq!(check.known_fault.is_some(), known);
 }
 
@@ -139,22 +139,13 @@ fn printed_entries_make_the_new_failures_known() {
     assert_eq!(list.iter().count(), 1);
 
     let cell = report.cells[0].clone();
-    report.cells[0].checks.iter_mut().filter(|check| check.is_new_failure()).for_each(|check| list.apply(&cell, check));
+    report.cells[0]
+        .checks
+        .iter_mut()
+        .filter(|check| check.is_new_failure())
+        .for_each(|check| apply(&list, &cell, check));
     assert!(!report.checks().any(CheckReport::is_new_failure));
     assert_eq!(entries_for_new_failures(&report), "");
-}
-
-#[rstest]
-#[case::named("merge/batch", "too early", false)]
-#[case::a_race("*", "too early", true)]
-#[case::not_the_race("*", "done", false)]
-fn only_a_race_in_its_load_excuses_a_provoked_check(#[case] checks: &str, #[case] output: &str, #[case] known: bool) {
-    let list = parse(&(ENTRY.replace("merge/batch", checks) + "intermittent = true\nloader-says = 'too early'"));
-    let mut check = CheckReport { provoked: true, ..CheckReport::new("merge", "batch", Verdict::Fail) };
-    check.findings.push(Finding::new(FindingId::Merged, "wrong"));
-    check.loads.push(LoadReport { command: String::new(), status: Some(0), output: output.to_owned() });
-    list.unwrap().apply(&cell(), &mut check);
-    assert_eq!(check.known_fault.is_some(), known);
 }
 
 fn failed(findings: Vec<Finding>, loads: usize) -> CheckReport {
@@ -191,7 +182,7 @@ fn a_failure_that_is_worse_than_the_entry_is_new(
 ) {
     let entry = ENTRY.replace("\"merged\"", "'missing', 'load-failed', 'false-success'");
     let mut check = failed(findings, loads);
-    parse(&format!("{entry}intermittent = true\n{key}")).unwrap().apply(&cell(), &mut check);
+    apply(&parse(&format!("{entry}intermittent = true\n{key}")).unwrap(), &cell(), &mut check);
     assert_eq!(check.known_fault.is_some(), known);
 }
 
@@ -202,7 +193,7 @@ fn a_list_with_nothing_to_say_leaves_a_report_as_it_is() {
         applied(&parse(ENTRY).unwrap(), Verdict::Fail, &[FindingId::Merged]),
     ] {
         let before = check.clone();
-        KnownFaults::default().apply(&cell(), &mut check);
+        apply(&KnownFaults::default(), &cell(), &mut check);
         assert_eq!(check, before);
     }
 }

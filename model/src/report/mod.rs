@@ -26,6 +26,7 @@ pub const SCHEMA: u32 = 1;
 
 word! {
     /// How a check ended.
+    #[derive(Default)]
     pub enum Verdict {
         /// The claim holds.
         Pass,
@@ -34,6 +35,7 @@ word! {
         /// The check did not run; the reason says why.
         Skip,
         /// We could not check; the reason says why.
+        #[default]
         Error,
     }
 }
@@ -171,7 +173,7 @@ pub struct Span {
 }
 
 /// One named claim with one verdict.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckReport {
     /// The scenario's name.
     pub scenario: String,
@@ -318,31 +320,7 @@ impl CellReport {
 impl CheckReport {
     /// A check with this verdict and nothing else to say yet.
     pub fn new(scenario: &str, check: &str, verdict: Verdict) -> Self {
-        Self {
-            scenario: scenario.to_owned(),
-            check: check.to_owned(),
-            verdict,
-            provoked: false,
-            findings: Vec::new(),
-            known_fault: None,
-            known_fault_details: None,
-            fixed_fault: None,
-            claim: String::new(),
-            summary: String::new(),
-            reason: None,
-            skip_kind: None,
-            notes: Vec::new(),
-            flaky: false,
-            rounds: Vec::new(),
-            start_s: 0.0,
-            wall_s: 0.0,
-            spans: Vec::new(),
-            loads: Vec::new(),
-            expected_listing: None,
-            actual_listing: None,
-            reproducer: None,
-            evidence: Vec::new(),
-        }
+        Self { scenario: scenario.to_owned(), check: check.to_owned(), verdict, ..Self::default() }
     }
 
     /// `scenario/check`.

@@ -25,7 +25,7 @@ pub struct Flaw {
     /// Where it is.
     pub about: About,
     /// What was seen.
-    pub detail: String,
+    pub(crate) detail: String,
 }
 
 /// The kinds of flaws, by the names that a red gate gives them.

@@ -38,7 +38,7 @@ pub struct Listed {
 #[derive(Clone, Debug)]
 pub struct Runs {
     /// Each report, with only the known faults that an entry explains.
-    pub sources: Vec<Source>,
+    pub(crate) sources: Vec<Source>,
     /// All of them as one.
     pub merged: Report,
     /// What is lacking in them, or cannot be true.

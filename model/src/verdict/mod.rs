@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// A race that strikes one check in fifty strikes some check of a hundred twice in a row in one run of 25.
-pub const MOST_ATTEMPTS: usize = 3;
+pub(crate) const MOST_ATTEMPTS: usize = 3;
 
 /// Begins the note in which a report keeps a user's entry.
 pub(crate) const OWN_ENTRY: &str = "--known-faults lists ";

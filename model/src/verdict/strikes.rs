@@ -6,12 +6,12 @@ use crate::{
 };
 
 /// How many strikes a cell may have in this many runs of checks, over all its shards and rounds.
-pub fn most(runs: usize) -> usize {
+pub(crate) fn most(runs: usize) -> usize {
     3 + runs / 25
 }
 
 /// How many times a check ran.
-pub fn runs(check: &CheckReport) -> usize {
+pub(crate) fn runs(check: &CheckReport) -> usize {
     if check.verdict == Verdict::Skip { 0 } else { check.rounds.len().max(1) }
 }
 
@@ -32,6 +32,6 @@ pub fn withdraw_excuse(check: &mut CheckReport, strikes: usize, runs: usize) -> 
 }
 
 /// "9 strikes in 112 checks, where at most 7 are accepted".
-pub fn rate(strikes: usize, runs: usize) -> String {
+pub(crate) fn rate(strikes: usize, runs: usize) -> String {
     format!("{strikes} strikes in {}, where at most {} are accepted", text::count(runs, "check"), most(runs))
 }

@@ -25,7 +25,7 @@ pub struct Unawaited {
     /// The one node that this can have harmed, or `None` if it can have harmed any.
     pub node: Option<String>,
     /// What the engine recorded, in one line.
-    pub evidence: String,
+    pub(crate) evidence: String,
 }
 
 /// The commands that had not ended when the loader hung up on them, went on to a later step, or exited.

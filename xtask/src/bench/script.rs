@@ -14,7 +14,7 @@ const FIXTURES: usize = 64;
 
 /// The checks whose claims the script makes.
 pub(super) fn checks() -> Vec<String> {
-    let mut cases = loadproof_scenarios::cases(ProviderKind::Kind, RuntimeKind::Docker);
+    let mut cases = loadproof_scenarios::suite().cases(ProviderKind::Kind, RuntimeKind::Docker);
     cases.retain(|case| case.is_seed && !case.check.is_provoked() && case.scenario != "host-setup");
     cases.iter().filter(|case| case.name != "upgrade-controller").map(|case| case.id()).collect()
 }

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The examples are written as a user's tests, which are not ignored. Only `--long` runs those after the first.
-const EXAMPLES: [&str; 2] = ["own_image", "own_scenario"];
+const EXAMPLES: [&str; 3] = ["own_image", "own_scenario", "every_kind_of_check"];
 
 /// Lint, run the unit tests, then run every check and the commands on live clusters
 #[derive(Debug, clap::Args)]

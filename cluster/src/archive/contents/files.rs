@@ -78,7 +78,7 @@ impl ArchiveFiles {
         if !file.metadata()?.is_file() || file.read_exact_at(&mut start, 0).is_err() || Packing::of(&start).is_some() {
             return Self::of_stream(file, &HashSet::new());
         }
-        Ok(Self::read(file.try_clone()?, &Place::Archive(Arc::new(file)), &HashSet::new())?)
+        Self::read(file.try_clone()?, &Place::Archive(Arc::new(file)), &HashSet::new())
     }
 
     /// Copies nothing of an OCI layout in a folder.
@@ -98,7 +98,7 @@ impl ArchiveFiles {
 
     /// Copies each file to a temporary one, unless its digest is in `unneeded`.
     pub fn of_stream(input: impl Read, unneeded: &HashSet<String>) -> Result<Self> {
-        Ok(Self::read(input, &Place::Spool(IncomingFile::spool()?.file), unneeded)?)
+        Self::read(input, &Place::Spool(IncomingFile::spool()?.file), unneeded)
     }
 
     /// Adds a file that has no path.

@@ -22,7 +22,7 @@ const MOST_DOCUMENTS_OF_AN_IMAGE: usize = 64;
 #[derive(Clone, Debug)]
 pub struct Runs {
     /// Their platform.
-    pub own: Platform,
+    pub(crate) own: Platform,
     /// The others that they have an emulator for.
     pub emulated: Vec<Platform>,
 }
@@ -49,7 +49,7 @@ impl ArchiveFiles {
     /// What the manifest or index with this digest holds.
     pub fn under(&self, digest: &str, media_type: &str, runs: &Runs) -> Result<ForTheNodes> {
         let mut allowance = MOST_DOCUMENTS_OF_AN_IMAGE;
-        Ok(self.descend(digest, media_type, runs, &mut allowance)?)
+        self.descend(digest, media_type, runs, &mut allowance)
     }
 
     pub(super) fn list(&self, runs: &Runs) -> Result<Vec<(Vec<String>, ForTheNodes)>> {

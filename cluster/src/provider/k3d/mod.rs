@@ -87,7 +87,7 @@ impl Provider for K3d {
     }
 
     fn create(&self, plan: &CellPlan, blueprint: &Blueprint) -> Result<Recipe> {
-        Ok(create::recipe(plan, blueprint)?)
+        create::recipe(plan, blueprint)
     }
 
     fn create_plain(&self, plan: &CellPlan, name: &str, workers: usize) -> Recipe {

@@ -92,14 +92,14 @@ impl Engine {
         }
     }
 
-    pub fn into_runtime(self, program: &Path, socket: &Path) -> Runtime {
+    pub(crate) fn into_runtime(self, program: &Path, socket: &Path) -> Runtime {
         let is_in_machine = self.kind == RuntimeKind::Docker && (self.is_desktop || !cfg!(target_os = "linux"));
         let engine_socket = if is_in_machine { Path::new(DOCKERS_SOCKET) } else { socket };
         self.into_runtime_seeing(program, socket, engine_socket)
     }
 
     /// For an engine in a virtual machine, which knows its socket as `engine_socket`.
-    pub fn into_runtime_seeing(self, program: &Path, socket: &Path, engine_socket: &Path) -> Runtime {
+    pub(crate) fn into_runtime_seeing(self, program: &Path, socket: &Path, engine_socket: &Path) -> Runtime {
         Runtime {
             env: environment(self.kind, socket, engine_socket),
             version: self.version,

@@ -66,7 +66,7 @@ impl Discovery {
             Self::Found(runtime) => Ok(Some(runtime)),
             Self::PodmanWithoutService { program } => Ok(Some(Runtime::of_client(kind, program))),
             Self::Absent(_) => Ok(None),
-            Self::Refuses { why, mend } => Err(anyhow!("{kind} does not answer: {why} ({mend})").into()),
+            Self::Refuses { why, mend } => Err(anyhow!("{kind} does not answer: {why} ({mend})")),
         }
     }
 }

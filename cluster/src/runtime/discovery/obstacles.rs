@@ -27,9 +27,9 @@ pub struct Obstacle {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Inotify {
     /// `fs.inotify.max_user_instances`.
-    pub limit: usize,
+    pub(crate) limit: usize,
     /// How many are open in the processes that we may look into.
-    pub used: usize,
+    pub(crate) used: usize,
 }
 
 impl Obstacle {
@@ -68,10 +68,10 @@ impl Inotify {
     const NEEDED: usize = 24;
 
     /// The line that raises the limit.
-    pub const MEND: &str = "sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288";
+    pub(crate) const MEND: &str = "sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288";
 
     /// `None` where the kernel has no inotify.
-    pub fn of_user(uid: u32) -> Option<Self> {
+    pub(crate) fn of_user(uid: u32) -> Option<Self> {
         let limit = fs::read_to_string("/proc/sys/fs/inotify/max_user_instances").ok()?.trim().parse().ok()?;
         let processes = fs::read_dir("/proc").ok()?.flatten();
         let own = processes.filter(|process| process.metadata().is_ok_and(|metadata| metadata.uid() == uid));

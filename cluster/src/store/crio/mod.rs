@@ -10,12 +10,12 @@ use super::{Folders, NodeStore, Route, StoredCopy, cri::crictl, intake::Intake};
 use crate::{command::Command, node::Node};
 
 /// Where CRI-O listens.
-pub const SOCKET: &str = "unix:///var/run/crio/crio.sock";
+pub(crate) const SOCKET: &str = "unix:///var/run/crio/crio.sock";
 
 const STORAGE: &str = "/var/lib/containers/storage";
 
 /// CRI-O on a node with systemd.
-pub struct Crio;
+pub(crate) struct Crio;
 
 #[async_trait]
 impl NodeStore for Crio {
@@ -133,7 +133,7 @@ impl NodeStore for Crio {
         _id: &str,
         _diff_ids: &[String],
     ) -> Result<Vec<Command>> {
-        Err(anyhow!("{} runs CRI-O, which keeps a layer for as long as an image has it", node.name).into())
+        Err(anyhow!("{} runs CRI-O, which keeps a layer for as long as an image has it", node.name))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use rstest::rstest;
 
-use crate::manifests::{Contents, Reason, contents};
+use super::contents;
+use crate::manifests::{Contents, Reason};
 
 fn custom(spec: &str) -> Contents {
     contents(&format!("apiVersion: example.test/v1\nkind: Thing\nmetadata: {{name: one}}\nspec: {spec}\n")).unwrap()

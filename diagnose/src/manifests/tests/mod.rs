@@ -3,13 +3,26 @@
 mod custom_resources;
 mod properties;
 
-use loadproof_model::exit::Exit;
+use anyhow::Result;
+use loadproof_model::{Error::BadInput, exit::Exit};
 use rstest::rstest;
 
 use super::*;
 
 const POD: &str = "kind: Pod\nmetadata:\n  name: web\nspec:\n  containers:\n  - name: main\n    image: app:v1\n";
 const JSON_POD: &str = r#"{"kind": "Pod", "spec": {"containers": [{"name": "main", "image": "app:v1"}]}}"#;
+
+fn contents(text: &str) -> Result<Contents> {
+    Ok(scan(text).map_err(|refusal| BadInput(refusal.cause))?)
+}
+
+fn images(text: &str) -> Result<Vec<ImageUse>> {
+    Ok(contents(text)?.uses)
+}
+
+fn read(input: impl Read) -> Result<Vec<ImageUse>> {
+    images(&text_of(input).map_err(|refusal| BadInput(refusal.cause))?)
+}
 
 #[track_caller]
 fn names(text: &str) -> Vec<String> {

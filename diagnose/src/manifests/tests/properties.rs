@@ -11,7 +11,7 @@ use fastrand::Rng;
 use loadproof_model::{exit::Exit, user_file};
 use serde_json::{Value, json};
 
-use crate::manifests::{contents, images, read};
+use super::{contents, images, read};
 
 const KEYS: &str = "image Image imageName images containers initContainers container steps volumes reference \
     repository registry tag newTag name value env params values kind apiVersion metadata spec status <<";

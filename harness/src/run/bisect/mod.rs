@@ -21,10 +21,7 @@ use self::{
     search::{Judgement, Search},
 };
 use super::Suite;
-use crate::{
-    report::terminal,
-    setup::{Programs, words::word},
-};
+use crate::setup::{Programs, words::word};
 
 /// What `git bisect run` takes for "skip this commit".
 const GIT_SKIP: Exit = Exit::Foreign(125);
@@ -88,12 +85,12 @@ pub async fn run(suite: &Suite, args: &Args) -> Result<Exit> {
     let names = suite.validate_names(&args.scenario, &args.check);
     if !args.step {
         names?;
-        return Ok(search_releases(args).await?);
+        return search_releases(args).await;
     }
     // git takes every other status below 128 for "bad", and would blame a commit for our own trouble.
     let stepped = async { step(names.map(|()| args)?).await };
     Ok(stepped.await.unwrap_or_else(|error| {
-        progress::note(&terminal::inert(&format!("error: {error:#}")));
+        progress::note(&text::inert(&format!("error: {error:#}")));
         GIT_SKIP
     }))
 }
@@ -120,13 +117,13 @@ async fn search_releases(args: &Args) -> Result<Exit> {
     let runs = Runs::new(args.conformance_flags(Some(provider)))?;
     let folder = |index: usize| args.out.join(releases::folder_name(index, &releases[index]));
     let name = |index: usize| format!("{provider} {}", releases[index]);
-    let say = |line: String| progress::say(&terminal::inert(&line));
+    let say = |line: String| progress::say(&text::inert(&line));
     say(format!("{} from {} to {}", text::count(releases.len(), "release"), name(0), name(releases.len() - 1)));
 
     let mut search = Search::new(releases.len());
     let mut used_the_lab = false;
     while let Some(index) = search.next() {
-        let step = progress::step(terminal::inert(&format!("trying {}", name(index))));
+        let step = progress::step(text::inert(&format!("trying {}", name(index))));
         let judgement = match runs.run_quietly(&format!("--{provider}={}", releases[index]), &folder(index)).await? {
             Ending::Stopped(exit) => return Ok(exit),
             Ending::NoReport(reason) => search.step_over(index, reason),

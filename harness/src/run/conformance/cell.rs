@@ -128,7 +128,7 @@ impl Display {
         cell.notes
             .iter()
             .filter(|note| !told.contains(note))
-            .for_each(|note| progress::say(&format!("  note: {}", terminal::inert(note))));
+            .for_each(|note| progress::say(&format!("  note: {}", loadproof_model::text::inert(note))));
         progress::say("");
     }
 }

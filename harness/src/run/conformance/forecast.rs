@@ -32,9 +32,9 @@ pub struct CellForecast {
     /// The provider's version.
     pub provider_version: String,
     /// The runtime's, or empty if it has not started.
-    pub runtime_version: String,
+    pub(crate) runtime_version: String,
     /// The node image, or empty if it is not known yet.
-    pub node_image: String,
+    pub(crate) node_image: String,
     /// The faults that its checks would meet.
     pub known_faults: Vec<FaultForecast>,
 }
@@ -49,7 +49,7 @@ pub struct FaultForecast {
     /// The way round it.
     pub avoid: String,
     /// The upstream report.
-    pub link: Option<String>,
+    pub(crate) link: Option<String>,
     /// The versions of containerd that it needs, where only a running node can tell which it has.
     pub only_with_containerd: Option<String>,
 }

@@ -52,7 +52,7 @@ pub async fn run(suite: Suite, mut args: Args) -> Result<Exit> {
             report.errors.append(&mut prepared.errors);
             if let Err(error) = args.own_images.find_in(&prepared.cells).await {
                 prepared.release().await;
-                return Err(error.into());
+                return Err(error);
             }
             for plan in prepared.cells.iter().take_while(|_| signals.received().is_none()) {
                 let job =
@@ -68,13 +68,13 @@ pub async fn run(suite: Suite, mut args: Args) -> Result<Exit> {
             }
             prepared.release().await;
         }
-        Some(Err(error)) if Exit::of_error(&error) == Exit::BadInput => return Err(error.into()),
+        Some(Err(error)) if Exit::of_error(&error) == Exit::BadInput => return Err(error),
         Some(Err(error)) => report.errors.push(setup::shown(&format!("{error:#}"))),
         None => {}
     }
     report.complete = is_whole && report.errors.is_empty() && signals.received().is_none();
     report.wall_s = (started.elapsed().as_secs_f64() * 10.0).round() / 10.0;
-    Ok(finish(&args, &out, &report).map(|exit| signals.received().unwrap_or(exit))?)
+    finish(&args, &out, &report).map(|exit| signals.received().unwrap_or(exit))
 }
 
 fn finish(args: &Args, out: &Out, report: &Report) -> Result<Exit> {

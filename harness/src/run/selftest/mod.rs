@@ -87,7 +87,7 @@ async fn attempt_all(
                 progress::say(&format!("\n{}", terminal::heading(&cell)));
             }
             let attempt = Tried { mode: tasks[index].1, report: *report };
-            progress::say(&terminal::inert(&attempt.line()));
+            progress::say(&loadproof_model::text::inert(&attempt.line()));
             attempts.push(attempt);
         }
     };

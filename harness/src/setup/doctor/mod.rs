@@ -17,7 +17,7 @@ use serde::Serialize;
 use crate::setup::{Choices, NodeSource, Outline, ProviderSource, RuntimeSource, outline::CellOutline, shown};
 
 /// All that the doctor has looked at.
-pub struct Examination {
+pub(crate) struct Examination {
     /// Each subject, with its lines.
     pub sections: Vec<Section>,
     /// The cells that a run would use.
@@ -64,7 +64,7 @@ pub enum Health {
 }
 
 /// Looks at the machine as a run with these choices would. Fetches and starts nothing.
-pub async fn examine(choices: &Choices) -> Result<Examination> {
+pub(crate) async fn examine(choices: &Choices) -> Result<Examination> {
     let cache = Cache::locate()?;
     let outline = Outline::draw(choices, &cache).await?;
     let lab = choices.lab(cache.clone());
@@ -88,7 +88,7 @@ pub async fn examine(choices: &Choices) -> Result<Examination> {
 
 impl Examination {
     /// How many things would keep a run from starting.
-    pub fn to_mend(&self) -> usize {
+    pub(crate) fn to_mend(&self) -> usize {
         self.sections.iter().flat_map(|section| &section.lines).filter(|line| line.health == Health::Broken).count()
     }
 }

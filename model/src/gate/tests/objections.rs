@@ -29,7 +29,7 @@ fn add_skip(cell: &mut CellReport, id: &str) {
 #[rstest]
 #[case("", |_: &mut CellReport| {}, "")]
 #[case("", |cell: &mut CellReport| fail(&mut cell.checks[2]), "new failure: s/2 in kind-podman (merged)")]
-#[case("", |cell: &mut CellReport| cell.checks[2].verdict = Verdict::Error, "could not check: s/2")]
+#[case("", |cell: &mut CellReport| cell.checks[2].verdict = Verdict::Error, "could not tell: s/2")]
 #[case("", |cell: &mut CellReport| cell.checks[2].flaky = true, "flaky check: s/2")]
 #[case("", |cell: &mut CellReport| cell.checks[1].fixed_fault = Some("k#1".into()), "")]
 #[case("", |cell: &mut CellReport| known(&mut cell.checks[1], "2027-01-01"), "")]

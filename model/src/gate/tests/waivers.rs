@@ -65,7 +65,7 @@ fn twice(checks: &mut [CheckReport]) {
 #[case::not_run_before(|c: &mut Vec<_>| drop(c.remove(1)), |c: &mut Vec<_>| once(c), "new failure", 0)]
 #[case::no_longer_known(|c: &mut Vec<_>| known(&mut c[1], "2999-01-01"), |c: &mut Vec<_>| once(c), "new failure", 0)]
 #[case::expired(|c: &mut Vec<_>| known(&mut c[1], "2020-01-01"), |c: &mut Vec<_>| known(&mut c[1], "2020-01-01"), "expired known fault", 0)]
-#[case::errors(|c: &mut Vec<CheckReport>| c[1].verdict = Verdict::Error, |c: &mut Vec<CheckReport>| c[1].verdict = Verdict::Error, "could not check", 0)]
+#[case::errors(|c: &mut Vec<CheckReport>| c[1].verdict = Verdict::Error, |c: &mut Vec<CheckReport>| c[1].verdict = Verdict::Error, "could not tell", 0)]
 #[case::flaky(|c: &mut Vec<_>| twice(c), |c: &mut Vec<CheckReport>| { once(c); c[1].flaky = true }, "flaky check", 0)]
 #[case::another_finding(|c: &mut Vec<_>| twice(c), |c: &mut Vec<CheckReport>| { once(c); c[1].findings[0].id = FindingId::Missing }, "new failure", 0)]
 fn a_baseline_waives_only_what_is_no_worse(
