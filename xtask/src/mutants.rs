@@ -5,7 +5,7 @@ use loadproof_model::exit::Exit;
 
 use crate::shell::{cargo, passes};
 
-const RULES: [&str; 4] = ["judge", "verdict", "known_faults", "gate"];
+const RULES: [&str; 5] = ["judge", "verdict", "known_faults", "runs", "gate"];
 
 /// Run cargo-mutants over the judge, the verdict, the known faults and the gate; exit 1 if a mutant survives
 #[derive(Debug, clap::Args)]

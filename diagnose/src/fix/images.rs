@@ -20,19 +20,24 @@ impl Nodes<'_> {
     /// Loads the host's image, if it has one. A node that pulled another build keeps it.
     pub(crate) fn load(&self, name: &str) -> Fix {
         let Some(image) = self.survey.host_image(name) else { return Fix::default() };
+        if let Some(obstacle) = self.cannot_run(name) {
+            return obstacle;
+        }
         let pulled = self.survey.nodes_that_pulled_another(name);
         let to = Vec::from_iter(self.all().into_iter().filter(|node| !pulled.contains(node)));
-        self.load_from(image.host.kind, &image.name.to_string(), name, &to).after(self.keep_newer_builds(name, &to))
+        self.load_from(image.host.kind, &image.name.to_string(), name, &to).after(self.keep_other_builds(name, &to))
     }
 
-    /// Loads all that an archive holds.
-    pub(crate) fn load_archive(&self, path: &Path) -> Fix {
+    /// Loads all that an archive holds, for the sake of one name.
+    pub(crate) fn load_archive(&self, path: &Path, name: &str) -> Fix {
         let changes = format!("loads every image in {}", path.display());
-        match self.our_load(&self.all()) {
+        let load = match self.our_load(&self.all()) {
+            _ if let Some(obstacle) = self.cannot_run(name) => obstacle,
             _ if !path.is_file() => Fix::withheld("save the archive as a file, and load that"),
             Some(load) => Step::new(Action::Supply, load.arg(format!("--archive={}", path.display())), changes).into(),
             None => self.import(&Command::new("cat").stdin(path), &self.all(), &changes),
-        }
+        };
+        load.after(self.keep_other_builds(name, &self.all()))
     }
 
     /// Pulls an image on the host, and loads it. The name must not be one that only looks like a registry's.
@@ -92,16 +97,23 @@ impl Nodes<'_> {
         supply.after(on.iter().filter(has_no_other_tag).filter_map(remove).collect())
     }
 
-    /// A load takes the name from another build. One that is newer than the host's may be somebody's only copy.
-    fn keep_newer_builds(&self, name: &str, on: &[&str]) -> Fix {
+    /// A load takes the name from another build. One that is newer than the host's, or was pulled, may be the only copy.
+    fn keep_other_builds(&self, name: &str, on: &[&str]) -> Fix {
         let keep = |node: &&str| {
-            let id = self.survey.newer_build(node, name)?;
+            let id = self.survey.build_to_keep(node, name)?;
             let copy = format!("{}:replaced-{}", name.parse::<Reference>().ok()?.repository(), short_id(id));
             let line = self.exec(node, |store| store.retag(&lookup_name(name), &copy))?;
-            let lost = format!("the nodes' newer build of {name} under that name; it stays there as {copy}");
+            let lost = format!("the nodes' own build of {name} under that name; it stays there as {copy}");
             Some(Step::new(Action::Other, line, "gives the nodes' build a second tag").destroying(lost))
         };
         on.iter().filter_map(keep).collect()
+    }
+
+    fn cannot_run(&self, name: &str) -> Option<Fix> {
+        let (own, nodes) = (self.survey.foreign.get(name)?, &self.survey.evidence.first()?.platform);
+        Some(Fix::withheld(format!(
+            "a load would not help: it is for {own}, so build or pull it with --platform {nodes}"
+        )))
     }
 
     fn copy(&self, name: &str, to: &[&str]) -> Fix {

@@ -52,6 +52,9 @@ pub(crate) struct Request {
     pub archived: Option<archive::Image>,
 }
 
+/// An image's ID, with its platform if that is not the nodes'.
+type Identity = (String, Option<String>);
+
 /// The judge's input.
 #[derive(Debug, Default)]
 pub(crate) struct Survey {
@@ -67,6 +70,8 @@ pub(crate) struct Survey {
     pub doubts: Vec<String>,
     /// Each kubelet's, by node.
     pub pulls: BTreeMap<String, PullRecords>,
+    /// The platform of each requested image that the nodes could not run.
+    pub foreign: BTreeMap<String, String>,
     /// By exact name.
     pub sources: BTreeMap<String, Vec<Source>>,
     /// Each node and requested name where the node has a later build than the host.
@@ -128,7 +133,15 @@ pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Req
             survey.doubts.push(format!("{error:#}"));
             None
         });
+        let (id, foreign) = id.unzip();
+        survey.foreign.extend(foreign.flatten().map(|platform| (request.name.clone(), platform)));
         survey.wanted.push(Wanted::new(&request.name, id.map(content)));
+    }
+    if let Some(node) = nodes.first().filter(|_| !survey.foreign.is_empty()) {
+        let emulated = emulation::observe(node).await.unwrap_or_default();
+        survey
+            .foreign
+            .retain(|_, platform| !emulated.iter().any(|own| format!("{platform}/").starts_with(&format!("{own}/"))));
     }
     survey.trace(cluster).await;
     survey.explain_other_content().await;
@@ -173,7 +186,7 @@ impl Survey {
         (image.host.image_store == ImageStore::Classic).then(|| image.listed_id.clone())
     }
 
-    async fn read_id(&self, request: &Request) -> Result<Option<String>> {
+    async fn read_id(&self, request: &Request) -> Result<Option<Identity>> {
         match (&request.archived, self.on_host.get(&request.name)) {
             (Some(image), _) => Ok(self.id_for_the_nodes(image)),
             (None, Some(image)) => self.config_digest(image, &request.name).await,
@@ -181,21 +194,22 @@ impl Survey {
         }
     }
 
-    fn id_for_the_nodes(&self, image: &archive::Image) -> Option<String> {
+    fn id_for_the_nodes(&self, image: &archive::Image) -> Option<Identity> {
         let own = self.evidence.first().and_then(|evidence| image.variant_for(&evidence.platform));
-        own.or(image.variants.first()).map(|variant| variant.id.clone())
+        own.or(image.variants.first())
+            .map(|variant| (variant.id.clone(), own.is_none().then(|| variant.platform.clone())))
     }
 
     /// What a runtime lists as an ID is never taken for the config digest. But it is the digest of something, and a
     /// node that holds that very thing knows the config digest, which spares reading the whole image.
-    async fn config_digest(&self, image: &HostImage, name: &str) -> Result<Option<String>> {
+    async fn config_digest(&self, image: &HostImage, name: &str) -> Result<Option<Identity>> {
         let name = lookup_name(name);
         let known = self.stores().find_map(|store| {
             let is_target = store.details.get(&name).is_some_and(|details| details.target == image.listed_id);
             store.image(&image.listed_id).or_else(|| store.resolve(&name).filter(|_| is_target))
         });
         if let Some(known) = known {
-            return Ok(Some(known.id.clone()));
+            return Ok(Some((known.id.clone(), None)));
         }
         let _step = console::user_attended_stderr()
             .then(|| progress::step(format!("reading {} from {}", image.name, image.host.kind)));
@@ -231,7 +245,7 @@ impl Survey {
         let repository = |name: &str| name.parse::<Reference>().ok().map(|reference| reference.repository());
         for candidate in image.names().filter(|other| !is_import_name(other) && repository(other) != repository(name)) {
             if let Some(on_host) = self.find(candidate)
-                && self.config_digest(on_host, candidate).await.ok().flatten().as_ref() == Some(&image.id)
+                && self.config_digest(on_host, candidate).await.ok().flatten().is_some_and(|(id, _)| id == image.id)
             {
                 return Some(candidate);
             }

@@ -49,15 +49,16 @@ impl Survey {
         self.sources.get(&lookup_name(name)).map_or(&[], Vec::as_slice)
     }
 
-    /// The nodes that pulled a name, and got another build than the host has.
+    /// The nodes that pulled a name, and got another build than the host has. An archive says what is meant.
     pub(crate) fn nodes_that_pulled_another(&self, name: &str) -> Vec<&str> {
-        let pulled = self.sources(name).iter().filter(|source| source.is_the_kubelets() && source.copy.is_pulled);
-        pulled.map(|source| &*source.node).filter(|node| self.other_build(node, name).is_some()).collect()
+        let has_another = |node: &&str| self.on_host.contains_key(name) && self.other_build(node, name).is_some();
+        self.nodes_that_pulled(name).filter(has_another).collect()
     }
 
-    /// The ID on a node, if it is of a later build than the host's, or may be.
-    pub(crate) fn newer_build(&self, node: &str, name: &str) -> Option<&str> {
-        self.other_build(node, name).filter(|_| self.newer.contains(&(node.to_owned(), name.to_owned())))
+    /// The ID on a node, if a load would displace a build that it pulled, or one that may be later than the host's.
+    pub(crate) fn build_to_keep(&self, node: &str, name: &str) -> Option<&str> {
+        let is_newer = self.newer.contains(&(node.to_owned(), name.to_owned()));
+        self.other_build(node, name).filter(|_| is_newer || self.nodes_that_pulled(name).any(|other| other == node))
     }
 
     /// Whether a node was seen to get an answer for a name from its registry.
@@ -171,9 +172,16 @@ impl Survey {
         }
     }
 
-    /// The ID on a node, if that is not the one that the host has.
+    fn nodes_that_pulled(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.sources(name)
+            .iter()
+            .filter(|source| source.is_the_kubelets() && source.copy.is_pulled)
+            .map(|source| &*source.node)
+    }
+
+    /// The ID on a node, if that is not the expected one.
     fn other_build(&self, node: &str, name: &str) -> Option<&str> {
-        let (id, expected) = (&self.store(node)?.resolve(&lookup_name(name))?.id, self.expected_id(name)?);
-        (id != expected && self.on_host.contains_key(name)).then_some(id)
+        let id = &self.store(node)?.resolve(&lookup_name(name))?.id;
+        (id != self.expected_id(name)?).then_some(id)
     }
 }

@@ -94,7 +94,7 @@ impl Fault<'_> {
     /// From the archive, the host, another node or the registry, whichever is the first to have it.
     fn bring(&self) -> Steps {
         if let Some(archive) = self.asked.and_then(|asked| asked.archive.as_ref()) {
-            return (None, self.nodes.load_archive(archive));
+            return (None, self.nodes.load_archive(archive, self.name));
         }
         let (survey, name) = (self.nodes.survey, self.name);
         let must_be_loaded = self.asked.is_some_and(AskedImage::must_be_loaded);

@@ -138,7 +138,7 @@ impl Placed<'_> {
                 .because(["its registry has an image of that name, and the policy Never forbids a pull"])
                 .advise("if that is the image that you mean, set `imagePullPolicy: IfNotPresent` in the manifest too")
                 .fix(fix),
-            fix if !fix.is_empty() => found.fix(fix),
+            fix if !fix.is_empty() || self.facts.survey.host_image(image).is_some() => found.fix(fix),
             _ => self.or_the_nearest(
                 found.advise("the host lacks it too: check the name, or build or pull it, and load it"),
             ),

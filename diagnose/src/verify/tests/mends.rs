@@ -20,6 +20,7 @@ fn built() -> Mock {
 #[case::stale(built().on_both(APP, "386"), "stale", &[LOAD])]
 #[case::on_another_node(Mock::default().on("one", APP, "amd64"), "missing", &[COPY])]
 #[case::nodes_disagree(Mock::default().on("one", APP, "amd64").on("two", APP, "386"), "wrong-content", &[])]
+#[case::the_hosts_is_foreign(Mock::default().on_host(APP, "s390x"), "missing", &[])]
 #[case::nowhere(Mock::default(), "missing", &[])]
 #[case::in_a_registry(Mock::default().in_a_registry("386"), "missing", &[
     "docker exec one crictl --timeout 60s pull example.test/app:v1",
@@ -72,6 +73,14 @@ async fn an_archives_image_is_loaded_from_it() {
     let verified = mock.verify(&Question { archives: vec![mock.archive()], ..Question::default() }).await.unwrap();
     let [line] = &verified.mends[0].fix.lines()[..] else { panic!("{:?}", verified.mends) };
     assert!(line.contains(&*mock.archive().to_string_lossy()) && line.contains("loadproof load"), "{line}");
+}
+
+#[tokio::test]
+async fn a_pulled_build_keeps_a_tag_when_an_archive_takes_its_name() {
+    let mock = built().on_both(APP, "386").in_a_registry("386");
+    let verified = mock.verify(&Question { archives: vec![mock.archive()], ..Question::default() }).await.unwrap();
+    let [one, two, _load] = &verified.mends[0].fix.lines()[..] else { panic!("{:?}", verified.mends) };
+    assert!([one, two].iter().all(|line| line.contains(" example.test/app:replaced-")), "{one}");
 }
 
 #[tokio::test]
