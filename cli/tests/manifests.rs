@@ -92,11 +92,7 @@ fn a_kustomization_is_rendered(#[case] program: &str, #[case] words: &str, #[cas
 #[case("-f deploy", 3, "neither kubectl nor kustomize is on PATH")]
 #[case("-f chart", 2, "`helm template ./chart | loadproof verify -f -`")]
 #[case("-f chart/templates", 2, "a Helm template; render it first: `helm template ./chart | loadproof verify -f -`")]
-#[case(
-    "-f it's-ko.yaml",
-    2,
-    r"Go package, not an image; render it first: `ko resolve -f 'it'\''s-ko.yaml' | loadproof"
-)]
+#[case("-f it's-ko.yaml", 2, r#"Go package, not an image; render it first: `ko resolve -f "it's-ko.yaml" | loadproof"#)]
 #[case("-f variable.yaml", 2, "`envsubst <variable.yaml | loadproof verify -f -`")]
 #[case("-f joined.yaml", 2, "joined.yaml: line 7: a second object begins here")]
 #[case("-f deploy/pod.yaml --ignore app", 2, "--ignore leaves no image to check")]

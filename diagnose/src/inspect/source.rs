@@ -52,7 +52,7 @@ async fn find_on_host(name: &str) -> Result<HostImage> {
     for kind in [RuntimeKind::Docker, RuntimeKind::Podman] {
         let look = async {
             let Some(runtime) = Discovery::for_reading(kind).await? else { return Ok(None) };
-            anyhow::Ok(runtime.look_up(name).await?.map(|found| found.image))
+            anyhow::Ok(runtime.images().await?.find(name).cloned())
         };
         match look.await {
             Ok(Some(image)) => return Ok(image),

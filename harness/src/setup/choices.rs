@@ -137,16 +137,6 @@ impl Choices {
         }
     }
 
-    /// The same choices for the first cell that they call for.
-    pub(crate) async fn of_the_first_cell(mut self) -> Self {
-        let mut used = super::runtimes::choose(&self).await.into_iter().filter(|(_, source)| source.is_used());
-        if let Some((runtime, _)) = used.next() {
-            self.runtimes = vec![runtime];
-        }
-        self.providers = self.chosen_providers()[..1].to_vec();
-        self
-    }
-
     /// Whose runtime is asked for, by either flag.
     pub(super) fn whose_runtime(&self) -> Option<RuntimeFrom> {
         self.runtime_version.map(|_| RuntimeFrom::Lab).or(self.runtime_from)

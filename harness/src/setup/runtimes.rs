@@ -181,6 +181,18 @@ fn decide(choices: &Choices, found: Vec<(RuntimeKind, Discovery)>) -> Vec<(Runti
     found.into_iter().map(|(kind, discovery)| (kind, source(kind, discovery))).collect()
 }
 
+impl Choices {
+    /// The same choices for the first cell that they call for.
+    pub(crate) async fn of_the_first_cell(mut self) -> Self {
+        let mut used = choose(&self).await.into_iter().filter(|(_, source)| source.is_used());
+        if let Some((runtime, _)) = used.next() {
+            self.runtimes = vec![runtime];
+        }
+        self.providers = self.chosen_providers()[..1].to_vec();
+        self
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use rstest::rstest;

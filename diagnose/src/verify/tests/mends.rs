@@ -91,7 +91,7 @@ async fn a_listing_mends_the_names_that_no_pod_can_use() {
         Vec::from_iter(mends.iter().flat_map(|mend| mend.fix.lines())),
         [
             "docker exec one ctr -n k8s.io images tag bare:v1 docker.io/library/bare:v1",
-            r"docker exec two ctr -n k8s.io images rm 'it'\''s:<none>'"
+            r#"docker exec two ctr -n k8s.io images rm "it's:<none>""#
         ]
     );
 }
