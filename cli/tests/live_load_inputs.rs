@@ -23,8 +23,9 @@ use loadproof_harness::fixture::{Archive, Fixture, Index, Shape};
 use loadproof_model::cell::Architecture;
 use mock_registry::{MockRegistry, files_of};
 use own_cluster::{
-    Cluster, HostImages, LOADPROOF, answer, apply, each, file, image, in_lab, loadproof, manifest, put_on_host, run,
-    runtime, unique, write, written,
+    Cluster, HostImages, LOADPROOF, all_went_well, answer, each, file, image, in_lab, loadproof,
+    objects::{self, apply, manifest},
+    put_on_host, run, runtime, unique, write, written,
 };
 use serde_json::{Value, json};
 
@@ -42,25 +43,19 @@ fn on_the_newest_docker() {
     in_lab(&lab, "on_the_newest_docker", inputs());
 }
 
-/// Each is tried whatever became of the others, as a cluster takes long to make.
 async fn inputs() -> Result<()> {
     let (_images, cluster) = (HostImages, Cluster::kind(1, &[]).await?);
     let nodes = ["control-plane", "worker"].map(|role| format!("{}-{role}", cluster.name));
-    let mut broken = String::new();
-    let mut note = |name: &str, outcome: Result<()>| {
-        println!("{name}: {}", if outcome.is_ok() { "ok" } else { "FAILED" });
-        broken.extend(outcome.err().map(|error| format!("\n{name}: {error:#}")));
-    };
-    note("manifests", no_image_is_left_to_a_node_that_will_not_pull_it().await);
-    note("refusals", a_slip_is_refused_with_what_is_there(&cluster.name).await);
-    note("pulled index", one_pushed_manifest_stands_for_its_index().await);
-    note("export", an_export_of_one_node_loads_onto_another(&nodes).await);
-    run(&["kubectl", "wait", "--for=condition=Ready", "--timeout=120s", "node", &nodes[1]]).await?;
-    note("emulation", a_foreign_image_is_loaded_only_where_it_can_run(&nodes).await);
-    note("hanging API server", an_api_server_that_hangs_costs_a_load_nothing().await);
-    note("restart", a_restart_ends_when_the_new_build_serves_or_says_why().await);
-    ensure!(broken.is_empty(), broken);
-    Ok(())
+    all_went_well([
+        no_image_is_left_to_a_node_that_will_not_pull_it().await.context("manifests"),
+        a_slip_is_refused_with_what_is_there(&cluster.name).await.context("refusals"),
+        one_pushed_manifest_stands_for_its_index().await.context("pulled index"),
+        an_export_of_one_node_loads_onto_another(&nodes).await.context("export"),
+        run(&["kubectl", "wait", "--for=condition=Ready", "--timeout=120s", "node", &nodes[1]]).await.map(drop),
+        a_foreign_image_is_loaded_only_where_it_can_run(&nodes).await.context("emulation"),
+        an_api_server_that_hangs_costs_a_load_nothing().await.context("hanging API server"),
+        a_restart_ends_when_the_new_build_serves_or_says_why().await.context("restart"),
+    ])
 }
 
 async fn no_image_is_left_to_a_node_that_will_not_pull_it() -> Result<()> {
@@ -229,7 +224,7 @@ async fn a_restart_ends_when_the_new_build_serves_or_says_why() -> Result<()> {
         ("StatefulSet", "db", &late),
         ("DaemonSet", "agent", &late),
     ];
-    apply(&workloads.map(|(kind, name, image)| workload(kind, name, image))).await?;
+    apply(&workloads.map(|(kind, name, image)| objects::workload(kind, pod(name, image)))).await?;
     for name in ["web", "job"] {
         wait::until(name, PATIENCE, || prints(name, "old")).await?;
     }
@@ -299,19 +294,7 @@ async fn build(name: &str, marker: &str, processor: &str, command: &[&str]) -> R
 }
 
 fn pod(name: &str, image: &str) -> Value {
-    let requests = json!({"requests": {"cpu": "50m"}});
-    let container = json!({"name": "main", "image": image, "imagePullPolicy": "Never", "resources": requests});
-    let spec = json!({"terminationGracePeriodSeconds": 0, "containers": [container]});
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}}, "spec": spec})
-}
-
-fn workload(kind: &str, name: &str, image: &str) -> Value {
-    let (labels, mut spec) = (json!({"app": name}), pod(name, image)["spec"].take());
-    let (version, selector) =
-        if kind == "Job" { ("batch/v1", None) } else { ("apps/v1", Some(json!({"matchLabels": labels}))) };
-    spec["restartPolicy"] = if kind == "Job" { "Never" } else { "Always" }.into();
-    let spec = json!({"selector": selector, "template": {"metadata": {"labels": labels}, "spec": spec}});
-    json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+    objects::pod(name, image, json!({"imagePullPolicy": "Never"}))
 }
 
 /// Whether there is one pod of this name, and it has printed this line.

@@ -16,7 +16,9 @@ use loadproof_cluster::{cache::Cache, command::Command, wait};
 use loadproof_harness::fixture::{Archive, Compression, Index};
 use loadproof_lab::{Lab, Setup};
 use mock_registry::MockRegistry;
-use own_cluster::{Cluster, HostImages, LOADPROOF, file, image, in_lab, put_on_host, run, unique, write};
+use own_cluster::{
+    Cluster, HostImages, LOADPROOF, all_went_well, file, image, in_lab, objects, put_on_host, run, unique, write,
+};
 use serde_json::json;
 
 const PAGE: &str = include_str!("../../docs/recipes.md");
@@ -43,10 +45,7 @@ async fn recipes(tools: Vec<PathBuf>) -> Result<()> {
     ];
     let tilts = run(&["docker", "images", "--format", "{{.Repository}}:{{.Tag}}", "app:tilt-build-*"]).await?;
     Command::of(["docker", "rmi", "app:dev"]).args(tilts.lines()).run().await?;
-    let broken = outcomes.iter().filter_map(|(name, outcome)| Some(format!("\n{name}: {:#}", outcome.as_ref().err()?)));
-    let broken = String::from_iter(broken);
-    ensure!(broken.is_empty(), broken);
-    Ok(())
+    all_went_well(outcomes.map(|(name, outcome)| outcome.context(name)))
 }
 
 /// They share the name `app:dev`, so make gets the Deployment that Helm installed.
@@ -151,9 +150,6 @@ async fn prints(label: &str, marker: &str) -> Result<()> {
 }
 
 fn deployment(name: &str, image: &str) -> String {
-    let container = json!({"name": "main", "image": image, "resources": {"requests": {"cpu": "50m"}}});
-    let (labels, pod) = (json!({"app": name}), json!({"terminationGracePeriodSeconds": 0, "containers": [container]}));
-    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
     // On one line, JSON's own braces would be Helm's.
-    format!("{:#}", json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}))
+    format!("{:#}", objects::workload("Deployment", objects::pod(name, image, json!({}))))
 }

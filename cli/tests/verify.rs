@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use loadproof_cluster::{command::Command, wait};
 use loadproof_harness::fixture::{Archive, Compression, Index};
 use own_cluster::{
-    Cluster, HostImages, LOADPROOF, answer, each, file, image, in_lab, loadproof, put_on_host, run, runtime, unique,
-    write,
+    Cluster, HostImages, LOADPROOF, answer, each, file, image, in_lab, lines_of, loadproof, put_on_host, run, runtime,
+    unique, write,
 };
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -57,9 +57,10 @@ async fn check(words: &[&str], exit: i32, findings: &[&str]) -> Result<serde_jso
 
 /// Runs each mend of an answer as it is printed.
 async fn mend(answer: &serde_json::Value) -> Result<()> {
-    let mends = answer["mends"].as_array().context("no mends")?;
-    for line in mends.iter().filter_map(|mend| mend["mend"].as_array()).flatten() {
-        run(&["sh", "-c", line.as_str().context("no line")?]).await?;
+    let lines = lines_of(answer);
+    ensure!(!lines.is_empty(), "there is no fix: {answer:#}");
+    for line in lines {
+        run(&["sh", "-c", line]).await?;
     }
     Ok(())
 }

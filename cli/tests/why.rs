@@ -14,7 +14,9 @@ use futures::future::{join_all, try_join_all};
 use loadproof_cluster::wait;
 use loadproof_harness::fixture::{Archive, Image};
 use loadproof_model::cell::Architecture;
-use own_cluster::{Cluster, HostImages, image, in_lab, loadproof, put_on_host, run, runtime, unique, write};
+use own_cluster::{
+    Cluster, HostImages, all_went_well, image, in_lab, loadproof, put_on_host, run, runtime, unique, write,
+};
 use serde_json::json;
 use unchanged::Everything;
 use workload::{Kind, PATIENCE, Site, Workload};
@@ -42,14 +44,7 @@ fn every_cause_is_named_and_mended() {
         let (outcomes, on_k3d) = tokio::join!(outcomes, k3ds_threshold_is_told(&k3d_site));
         let own = Vec::from_iter(workloads.iter().flat_map(Workload::own_names).chain([unique("edge")]));
         let nothing_else = before.is_as_it_was(&kind.name, &own).await;
-        let failures: Vec<String> = outcomes
-            .into_iter()
-            .map(|outcome| outcome.map(drop))
-            .chain([on_k3d, nothing_else])
-            .filter_map(Result::err)
-            .map(|error| format!("{error:#}"))
-            .collect();
-        ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
+        all_went_well(outcomes.into_iter().map(|outcome| outcome.map(drop)).chain([on_k3d, nothing_else]))?;
         the_text_says_it_too().await
     });
 }

@@ -14,8 +14,12 @@ use anyhow::{Context, Result, ensure};
 use futures::{FutureExt, StreamExt, stream};
 use loadproof_model::cell::Architecture;
 use mock_registry::{MockRegistry, PASSWORD, USER};
-use own_cluster::{Cluster, HostImages, file, in_lab, loadproof, run};
-use scripted::{Script, apply, expect, fix, kubectl, lines_of, script, until_printed, until_shown};
+use own_cluster::{
+    Cluster, HostImages, all_went_well, file, in_lab, lines_of, loadproof,
+    objects::{self, workload},
+    run,
+};
+use scripted::{Script, apply, expect, fix, kubectl, script, until_printed, until_shown};
 use serde_json::{Value, json};
 use unchanged::Everything;
 
@@ -60,9 +64,7 @@ fn every_answer_is_right_and_every_fix_is_safe() {
         outcomes.push(before.is_as_it_was(&cluster.name, &own).await);
         outcomes.push(site.waiting().await.context("waiting"));
         outcomes.push(site.leftovers(&cluster).await.context("leftovers"));
-        let failures = Vec::from_iter(outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
-        ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
-        Ok(())
+        all_went_well(outcomes)
     });
 }
 
@@ -401,13 +403,9 @@ impl Site {
     }
 
     fn pod(&self, case: &str, image: &Script, policy: &str) -> Value {
-        let resources = json!({"requests": {"cpu": "30m"}});
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": case, "labels": {"case": case}}, "spec": {
-            "nodeName": self.worker,
-            "hostNetwork": true,
-            "terminationGracePeriodSeconds": 0,
-            "containers": [{"name": "main", "image": image.name, "imagePullPolicy": policy, "resources": resources}],
-        }})
+        let mut pod = objects::pod(case, &image.name, json!({"imagePullPolicy": policy}));
+        objects::set(&mut pod["spec"], &json!({"nodeName": self.worker, "hostNetwork": true}));
+        pod
     }
 
     /// Creates it, and waits until the kubelet has failed to get its image.
@@ -419,16 +417,4 @@ impl Site {
     async fn on_worker(&self, words: &[&str]) -> Result<String> {
         run(&[&["docker", "exec", &self.worker], words].concat()).await
     }
-}
-
-/// A Deployment, StatefulSet or Job of this pod.
-fn workload(kind: &str, mut pod: Value) -> Value {
-    let metadata = pod["metadata"].clone();
-    let (group, mut spec) = match kind {
-        "Job" => ("batch", json!({})),
-        _ => ("apps", json!({"selector": {"matchLabels": metadata["labels"]}})),
-    };
-    pod["spec"]["restartPolicy"] = if kind == "Job" { "Never" } else { "Always" }.into();
-    spec["template"] = json!({"metadata": {"labels": metadata["labels"]}, "spec": pod["spec"]});
-    json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": metadata, "spec": spec})
 }

@@ -10,13 +10,15 @@ mod workload;
 
 use std::{fs, time::Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use faulty::{Entry, corrected, faulty, only_for_another_processor};
 use futures::future::{join_all, try_join_all};
 use loadproof_harness::fixture::{Archive, Fixture, Image, Shape};
 use loadproof_model::cell::Architecture;
 use mock_registry::{MockRegistry, PASSWORD, USER};
-use own_cluster::{Cluster, HostImages, answer, file, image, in_lab, put_on_host, run, unique, write};
+use own_cluster::{
+    Cluster, HostImages, all_went_well, answer, file, image, in_lab, objects::apply, put_on_host, run, unique, write,
+};
 use serde_json::json;
 use tar::EntryType;
 use unchanged::Everything;
@@ -45,12 +47,9 @@ fn every_failed_pull_and_start_is_named_and_mended() {
         let own = Vec::from_iter(workloads.iter().flat_map(Workload::own_names).chain(["forgotten".to_owned()]));
         outcomes.push(before.is_as_it_was(&kind.name, &own).await);
         println!("{:.0?}: only the full disk is left", started.elapsed());
-        outcomes.push(answer(&["why", "-l", "case"], 0).await.map(drop));
+        outcomes.push(answer(&["why", "-l", "app"], 0).await.map(drop));
         outcomes.push(full_disk(&kind, &site, &registries).await);
-        let failures: Vec<String> =
-            outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
-        ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
-        Ok(())
+        all_went_well(outcomes)
     });
 }
 
@@ -165,8 +164,7 @@ options = { SystemdCgroup = true }"#;
     let add = r#"printf '\n%s\n' "$1" >>/etc/containerd/config.toml && systemctl restart containerd"#;
     site.on_node(&["sh", "-c", add, "-", runtime]).await?;
     let class = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "native"}, "handler": "native"});
-    fs::write(file("native.json"), class.to_string())?;
-    run(&["kubectl", "create", "-f", &file("native.json").display().to_string()]).await.map(drop)
+    apply(&[class]).await
 }
 
 async fn starts(kind: &Cluster) -> Result<Vec<Workload>> {

@@ -14,7 +14,7 @@ use tar::EntryType;
 
 use crate::{
     mock_registry::files_of,
-    own_cluster::{file, write},
+    own_cluster::{file, write, written},
     workload::Workload,
 };
 
@@ -60,10 +60,9 @@ pub fn only_for_another_processor(image: &Image) -> Result<String> {
 }
 
 fn indexed(image: &Image, content: &Content) -> Result<String> {
-    let (mut files, path) = (Files::default(), file(&format!("{}.tar", image.fixture.marker())));
+    let mut files = Files::default();
     let manifest = files.add_image(content, Compression::None, &Compression::None.media_type())?;
     let index = files.add_index(vec![manifest]);
     files.name(vec![(&image.name, index)]);
-    files.write(&path, Compression::None)?;
-    Ok(path.display().to_string())
+    written(&files)
 }

@@ -15,7 +15,7 @@ use loadproof_model::cell::Architecture;
 use serde_json::{Value, json};
 
 use super::MIB;
-use crate::own_cluster::{file, run, runtime};
+use crate::own_cluster::{file, objects, run, runtime};
 
 /// An archive whose layers each hold so many MiB, made from a seed, that do not compress. Gives it with the image's ID.
 pub fn archive(name: &str, layers: &[(u64, u64)]) -> Result<(String, String)> {
@@ -52,13 +52,9 @@ pub async fn build(name: &str, layers: &[(u64, u64)]) -> Result<String> {
 
 pub fn deployment(name: &str, image: &Image, node: &str) -> Value {
     // With an argument, a fixture stays running.
-    let container = json!({"name": "main", "image": image.name, "imagePullPolicy": "Never", "args": ["stay"]});
-    let (labels, pod) = (
-        json!({"app": name}),
-        json!({"nodeName": node, "terminationGracePeriodSeconds": 0, "containers": [container]}),
-    );
-    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
-    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
+    let mut pod = objects::pod(name, &image.name, json!({"imagePullPolicy": "Never", "args": ["stay"]}));
+    pod["spec"]["nodeName"] = node.into();
+    objects::workload("Deployment", pod)
 }
 
 pub fn scaled_down(mut deployment: Value) -> Value {

@@ -9,7 +9,7 @@ use super::{
     inputs::{archive, deployment},
     names_on, on,
 };
-use crate::own_cluster::{answer, apply, image, loadproof, run, runtime, unique, write};
+use crate::own_cluster::{answer, image, loadproof, objects::apply, run, runtime, unique, write};
 
 pub async fn only_the_newest_and_the_used_stay_pinned(site: &Site) -> Result<()> {
     let repository = format!("example.test/{}", unique("tagged"));

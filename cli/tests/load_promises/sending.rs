@@ -11,7 +11,7 @@ use super::{
     inputs::{build, deployment, scaled_down},
     on,
 };
-use crate::own_cluster::{answer, each, image, loadproof, manifest, put_on_host, run, runtime, unique};
+use crate::own_cluster::{answer, each, image, loadproof, objects::manifest, put_on_host, run, runtime, unique};
 
 pub async fn only_what_changed_is_sent(Site { nodes, .. }: &Site) -> Result<()> {
     let name = format!("{}:v1", unique("layered"));

@@ -13,7 +13,7 @@ use super::{
     paused::Running,
     pins::are_pinned,
 };
-use crate::own_cluster::{answer, apply, each, file, image, loadproof, unique, write};
+use crate::own_cluster::{answer, each, file, image, loadproof, objects::apply, unique, write};
 
 pub async fn a_name_goes_unless_it_is_in_use(site: &Site) -> Result<()> {
     let (named, [first, second]) = (image("named", "named"), &site.nodes);

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
+pub mod objects;
+
 use std::{
     env, fs,
     path::{Path, PathBuf},
@@ -94,6 +96,19 @@ pub async fn answer(words: &[&str], exit: i32) -> Result<Value> {
 /// One field of each item of a list.
 pub fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
     list.as_array().into_iter().flatten().filter_map(|item| item[field].as_str()).collect()
+}
+
+/// Fails with the errors of all cases, which are each tried, as a cluster takes long to make.
+pub fn all_went_well<T>(outcomes: impl IntoIterator<Item = Result<T>>) -> Result<()> {
+    let failures = Vec::from_iter(outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
+    ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
+    Ok(())
+}
+
+/// The lines of every fix in an answer of `why` or `verify`.
+pub fn lines_of(answer: &Value) -> Vec<&str> {
+    let faults = ["causes", "mends"].into_iter().flat_map(|key| answer[key].as_array()).flatten();
+    faults.flat_map(|fault| fault["mend"].as_array()).flatten().filter_map(Value::as_str).collect()
 }
 
 /// Runs its commands when it is dropped, also in a panic.
@@ -198,14 +213,4 @@ pub fn written(files: &Files) -> Result<String> {
     let path = file(&format!("{}.tar", fastrand::u64(..)));
     files.write(&path, Compression::None)?;
     Ok(path.display().to_string())
-}
-
-pub fn manifest(objects: &[Value]) -> Result<String> {
-    let path = file(&format!("{}.json", fastrand::u64(..)));
-    fs::write(&path, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
-    Ok(path.display().to_string())
-}
-
-pub async fn apply(objects: &[Value]) -> Result<()> {
-    run(&["kubectl", "apply", "-f", &manifest(objects)?]).await.map(drop)
 }

@@ -14,7 +14,7 @@ use loadproof_cluster::{
 use loadproof_model::cell::Architecture;
 use serde_json::{Value, json};
 
-use crate::own_cluster::{answer, each, file, run, runtime, unique, written};
+use crate::own_cluster::{answer, each, file, lines_of, objects, run, runtime, unique, written};
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -107,9 +107,7 @@ pub async fn kubectl(words: &[&str]) -> Result<String> {
 }
 
 pub async fn apply(object: Value) -> Result<()> {
-    let path = file(&format!("{:x}.json", fastrand::u64(..)));
-    fs::write(&path, object.to_string())?;
-    kubectl(&["apply", "-f", &path.display().to_string()]).await.map(drop)
+    objects::apply(&[object]).await
 }
 
 /// The answer, if it has this exit code and these causes or findings.
@@ -118,12 +116,6 @@ pub async fn expect(words: &[&str], exit: i32, ids: &[&str]) -> Result<Value> {
     let found = [each(&answer["causes"], "cause"), each(&answer["mends"], "id")].concat();
     ensure!(found == ids, "{words:?} should give {ids:?}: {answer:#}");
     Ok(answer)
-}
-
-/// The lines of every fix in an answer of `why` or `verify`.
-pub fn lines_of(answer: &Value) -> Vec<&str> {
-    let faults = ["causes", "mends"].into_iter().flat_map(|key| answer[key].as_array()).flatten();
-    faults.flat_map(|fault| fault["mend"].as_array()).flatten().filter_map(Value::as_str).collect()
 }
 
 /// Runs an answer's fixes, and gives what they print.
@@ -138,7 +130,7 @@ pub async fn fix(answer: &Value) -> Result<String> {
         .await?)
 }
 
-/// Waits until the JSON of the pods with the label `case` holds these words.
+/// Waits until the JSON of the pods of this case holds these words.
 pub async fn until_shown(case: &str, words: &str) -> Result<()> {
     until(case, words, &["get", "pods", "-o", "jsonpath={.items[*].status}"]).await
 }
@@ -153,7 +145,7 @@ pub async fn until(case: &str, words: &str, question: &[&str]) -> Result<()> {
     wait::until(&format!("{words:?} of {case}"), PATIENCE, || async {
         // Many cases ask at once, and must leave the kubelet some of the processor.
         tokio::time::sleep(Duration::from_secs(2)).await;
-        let seen = kubectl(&[question, &["-l", &format!("case={case}")]].concat()).await?;
+        let seen = kubectl(&[question, &["-l", &format!("app={case}")]].concat()).await?;
         seen.contains(words).then_some(()).context(seen)
     })
     .await

@@ -24,7 +24,7 @@ use loadproof_harness::fixture::Image;
 use serde_json::{Value, from_value, json};
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::own_cluster::{Cluster, answer, each, file, run, runtime};
+use crate::own_cluster::{Cluster, answer, each, file, lines_of, objects, run, runtime};
 
 pub const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -181,8 +181,7 @@ impl Site {
         // With no cause, it has not started for another reason.
         let answer = self.why(workload, if workload.causes.is_empty() { 3 } else { 1 }).await?;
         ensure!(each(&answer["causes"], "cause") == workload.causes, "expected {:?}: {answer:#}", workload.causes);
-        let mends = answer["causes"].as_array().into_iter().flatten().flat_map(|cause| cause["mend"].as_array());
-        let mend: Vec<&str> = mends.flatten().filter_map(Value::as_str).collect();
+        let mend = lines_of(&answer);
         ensure!(mend.is_empty() != workload.has_mend, "{answer:#}");
         if !workload.has_mend {
             return Ok(answer);
@@ -217,36 +216,20 @@ impl Site {
 
     async fn create(&self, workload: &Workload) -> Result<()> {
         // With an argument, a fixture stays running.
-        let mut container =
-            json!({"name": "main", "image": workload.image.name, "imagePullPolicy": "Never", "args": ["stay"]});
-        for (field, value) in workload.fields.as_object().into_iter().flatten() {
-            container[field] = value.clone();
-        }
-        let labels = json!({"case": workload.name()});
-        let metadata = json!({"name": workload.name(), "labels": labels});
-        let mut pod = json!({"metadata": metadata, "spec": {
-            "nodeName": self.node,
-            "hostNetwork": true,
-            "automountServiceAccountToken": false,
-            "terminationGracePeriodSeconds": 0,
-            "containers": [container],
-        }});
-        for (field, value) in workload.pod_fields.as_object().into_iter().flatten() {
-            pod["spec"][field] = value.clone();
-        }
+        let fields = json!({"imagePullPolicy": "Never", "args": ["stay"]});
+        let mut pod = objects::pod(&workload.name(), &workload.image.name, fields);
+        objects::set(&mut pod["spec"]["containers"][0], &workload.fields);
+        let placed = json!({"nodeName": self.node, "hostNetwork": true, "automountServiceAccountToken": false});
+        objects::set(&mut pod["spec"], &placed);
+        objects::set(&mut pod["spec"], &workload.pod_fields);
         let (client, post) = (self.client.clone(), PostParams::default());
+        let owner = |kind| objects::workload(kind, pod.clone());
         match workload.kind {
             Kind::Pod => drop(self.pods().create(&post, &from_value(pod)?).await?),
-            Kind::Deployment => {
-                let object =
-                    json!({"metadata": metadata, "spec": {"selector": {"matchLabels": labels}, "template": pod}});
-                Api::<Deployment>::default_namespaced(client).create(&post, &from_value(object)?).await?;
-            }
-            Kind::Job => {
-                pod["spec"]["restartPolicy"] = "Never".into();
-                let object = json!({"metadata": metadata, "spec": {"template": pod}});
-                Api::<Job>::default_namespaced(client).create(&post, &from_value(object)?).await?;
-            }
+            Kind::Deployment => drop(
+                Api::<Deployment>::default_namespaced(client).create(&post, &from_value(owner("Deployment"))?).await?,
+            ),
+            Kind::Job => drop(Api::<Job>::default_namespaced(client).create(&post, &from_value(owner("Job"))?).await?),
         }
         Ok(())
     }
@@ -270,7 +253,7 @@ impl Site {
         // Many cases ask at once, and must leave the kubelet some of the processor.
         tokio::time::sleep(Duration::from_millis(1500)).await;
         let mut pods =
-            self.pods().list(&ListParams::default().labels(&format!("case={}", workload.name()))).await?.items;
+            self.pods().list(&ListParams::default().labels(&format!("app={}", workload.name()))).await?.items;
         ensure!(pods.len() == 1, "{} pods", pods.len());
         Ok(pods.remove(0))
     }
