@@ -162,6 +162,7 @@ async fn a_foreign_image_is_loaded_only_where_it_can_run(nodes: &[String; 2]) ->
     stand_in(&nodes[1], RECORDED_EMULATORS).await?;
     let loaded = answer(&["load", &alone, &pulled, "--archive", &archive], 0).await?;
     ensure!(loaded["warnings"].to_string().contains("by emulation"), "{loaded:#}");
+    answer(&["verify", &alone, &pulled, "--archive", &archive], 0).await?;
     apply(&[pod("alone", &alone), pod("indexed", &indexed), pod("pulled", &pulled)]).await?;
     for marker in ["alone", "indexed", "pulled"] {
         wait::until(marker, PATIENCE, || prints(marker, marker)).await?;

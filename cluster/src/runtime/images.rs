@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
-use loadproof_model::{Error::BadInput, judge::lookup_name, reference::Reference};
+use loadproof_model::{Error::BadInput, cell::ImageStore, judge::lookup_name, reference::Reference};
 use serde::Deserialize;
 
 use crate::{
@@ -168,8 +168,20 @@ impl HostImage {
 
     /// What a node makes of the archive that `save` writes of it.
     pub async fn archive(&self, importer: &Importer) -> Result<Archive> {
-        let importer = importer.clone();
-        let command = self.host.cli().args(["save", &self.name.to_string()]);
+        let refusal = match self.save(None, importer.clone()).await {
+            Err(refusal) if self.host.image_store == ImageStore::Containerd => refusal,
+            saved => return saved,
+        };
+        // Docker saves an index that lacks its own platform, as after `pull --platform`, only if it is told another.
+        let Ok(Some(Described { platform: Some(platform), .. })) = self.host.look_up(&self.name.to_string()).await
+        else {
+            return Err(refusal);
+        };
+        self.save(Some(format!("--platform={platform}")), importer.clone()).await.map_err(|_| refusal)
+    }
+
+    async fn save(&self, flag: Option<String>, importer: Importer) -> Result<Archive> {
+        let command = self.host.cli().arg("save").args(flag).arg(self.name.to_string());
         let read = command.clone().deadline(SAVE_LIMIT).stream(move |pipe| importer.read(pipe)).await?;
         // The user typed nothing wrong, so this must not stay a `BadInput`.
         read.map_err(|error| anyhow!("cannot read what `{command}` wrote: {error}"))
