@@ -21,7 +21,7 @@ macro_rules! catalogue {
 
         /// Every scenario, in the order of reports.
         pub fn catalogue() -> Vec<Scenario> {
-            vec![$($file::scenario().part_of(catalogue)),*]
+            vec![$($file::scenario()),*]
         }
     };
 }

@@ -15,7 +15,8 @@ use loadproof_harness::{
 /// The cell is never closed: the process's end frees the leases, and the keepers do the rest.
 static LIVE: LazyLock<(tokio::runtime::Runtime, Job, Cell)> = LazyLock::new(|| {
     let job = Job::of_this_process().unwrap();
-    let cell = Cell::new(job.clone(), crate::expectations().unwrap(), |step| progress::note(&step)).unwrap();
+    let expectations = crate::expectations().unwrap();
+    let cell = Cell::new(job.clone(), expectations, crate::catalogue(), None, |step| progress::note(&step)).unwrap();
     (tokio::runtime::Runtime::new().unwrap(), job, cell)
 });
 
@@ -44,7 +45,7 @@ pub(crate) use rstest_cases;
 #[track_caller]
 pub(crate) fn check(scenario: &Scenario, name: &str) {
     let (runtime, job, cell) = &*LIVE;
-    let mut cases = scenario.clone().part_of(crate::catalogue).cases(job.plan.provider.kind, job.plan.runtime.kind);
+    let mut cases = scenario.cases(job.plan.provider.kind, job.plan.runtime.kind);
     cases.retain(|case| case.check.name == name.replace('_', "-"));
     assert!(!cases.is_empty(), "{name} does not apply to this cell, and `cargo xtask test` leaves it out");
     let all: Vec<Ran> = runtime.block_on(join_all(cases.iter().map(|case| cell.run(case, Mode::Honest))));

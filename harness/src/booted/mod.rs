@@ -21,8 +21,14 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{Node as NodeObject, NodeSystemInfo, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 use loadproof_cluster::{
+    api,
     cluster::Cluster,
-    provider::{HelperWithSocket, Provider},
+    command::Command,
+    node::Node,
+    plan::CellPlan,
+    provider::{self, Blueprint, HelperWithSocket, KUBECONFIG, Provider, Recipe},
+    unpoisoned, wait,
+    witness::store,
 };
 use loadproof_model::{cell::ProviderKind, known_faults::release_of, witness::status::DEFAULT_MOST_IMAGES};
 use semver::Version;
@@ -31,15 +37,6 @@ pub(crate) use self::boot::boot;
 pub use self::boot::{Boot, Prepare, Spec};
 use self::lookups::SharedLookups;
 pub(crate) use self::special::{UNREACHABLE_FREE_SPACE, air_gap_image};
-use loadproof_cluster::{
-    api,
-    command::Command,
-    node::Node,
-    plan::CellPlan,
-    provider::{self, Blueprint, KUBECONFIG, Recipe},
-    unpoisoned, wait,
-    witness::store,
-};
 
 use crate::{
     fixture::Architecture,
@@ -100,11 +97,6 @@ impl BootedCluster {
     /// The kubelet's cap on images in the node status, if it has one.
     pub(crate) fn most_status_images(&self) -> Option<usize> {
         self.blueprint.caps_status.then_some(DEFAULT_MOST_IMAGES)
-    }
-
-    /// Where a node's store reads its settings for registries, with no restart.
-    pub(crate) fn registry_hosts_folder(&self) -> &'static str {
-        self.tool().facts().registry_settings
     }
 
     /// Whether its kubelets spare an image that is pinned, which none does before 1.23.

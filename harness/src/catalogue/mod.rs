@@ -76,13 +76,12 @@ pub struct Check {
     pub saboteurs: Vec<Saboteur>,
     /// False for a user's own, which has no snapshot.
     pub(crate) is_built_in: bool,
-    /// Where to find the control of a known fault.
-    pub(crate) catalogue: Option<fn() -> Vec<Scenario>>,
     pub(crate) body: Arc<dyn Fn(Trial) -> LocalBoxFuture<'static, Outcome> + Send + Sync>,
 }
 
 /// A stock program that runs beside a cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Sidecar {
     /// A registry.
@@ -108,13 +107,6 @@ pub struct Case {
 }
 
 impl Scenario {
-    /// Tells its checks which catalogue they are part of, so that each can bring along its known faults' controls.
-    #[must_use]
-    pub fn part_of(mut self, catalogue: fn() -> Vec<Self>) -> Self {
-        self.checks.iter_mut().for_each(|check| check.catalogue = Some(catalogue));
-        self
-    }
-
     /// Its checks in a cell.
     pub fn cases(&self, provider: ProviderKind, runtime: RuntimeKind) -> Vec<Case> {
         let has = provider::of(provider).facts().capabilities;
@@ -166,7 +158,6 @@ impl Check {
             provokes: BTreeSet::new(),
             saboteurs: Vec::new(),
             is_built_in: true,
-            catalogue: None,
             body: Arc::new(move |trial| body(trial).boxed_local()),
         }
     }

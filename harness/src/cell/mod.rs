@@ -30,10 +30,7 @@ use self::pool::{Access, Pool, Reservation};
 use crate::{
     booted::{BootedCluster, Spec},
     catalogue::{Case, Scenario},
-    job::CellState,
-};
-pub use crate::{
-    job::{Job, Settings},
+    job::{CellState, Job},
     saboteur::Mode,
 };
 
@@ -41,7 +38,7 @@ pub use crate::{
 pub struct Cell {
     shared: Arc<CellState>,
     expectations: Expectations,
-    /// Where to find controls, beside the catalogue that a check itself knows.
+    /// Where to find the controls of known faults.
     scenarios: Vec<Scenario>,
     pool: Pool,
     /// The checks that use the twin in place of the shared cluster.
@@ -55,12 +52,7 @@ pub struct Cell {
 
 impl Cell {
     /// A cell with no cluster yet. `tell` gets a line of progress whenever a long step begins.
-    pub fn new(job: Job, expectations: Expectations, tell: impl Fn(String) + Send + Sync + 'static) -> Result<Self> {
-        Self::with_own(job, expectations, Vec::new(), None, tell)
-    }
-
-    /// The same with a user's scenarios and loader.
-    pub(crate) fn with_own(
+    pub fn new(
         job: Job,
         expectations: Expectations,
         scenarios: Vec<Scenario>,
@@ -101,7 +93,7 @@ impl Cell {
         let Decision { mut report, mut snapshot, .. } = verdict::decide(&record, &rules, &|_| Control::Passed);
         if mode == Mode::Honest && report.known_fault.is_some() {
             let mut controls: BTreeMap<String, CheckRecord> = BTreeMap::new();
-            for control in self.controls_of(case, &rules.controls(&case.id())) {
+            for control in self.cases_named(&rules.controls(&case.id())) {
                 controls.insert(control.id(), self.record_once(&control, mode).await);
             }
             Decision { report, snapshot, .. } =
@@ -124,11 +116,9 @@ impl Cell {
         self.pool.close().await
     }
 
-    fn controls_of(&self, case: &Case, ids: &[&str]) -> Vec<Case> {
+    fn cases_named(&self, ids: &[&str]) -> Vec<Case> {
         let CellPlan { provider, runtime, .. } = &*self.shared.plan;
-        let scenarios =
-            case.check.catalogue.into_iter().flat_map(|catalogue| catalogue()).chain(self.scenarios.clone());
-        let cases = scenarios.flat_map(|scenario| scenario.cases(provider.kind, runtime.kind));
+        let cases = self.scenarios.iter().flat_map(|scenario| scenario.cases(provider.kind, runtime.kind));
         cases.filter(|case| ids.contains(&case.id().as_str())).collect()
     }
 

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     booted::{self, Boot, BootedCluster, Spec},
     job::CellState,
-    keeper::{Keeper, KeeperSettings, sweep},
+    keeper::{Keeper, sweep},
     report::CellReport,
 };
 
@@ -196,15 +196,14 @@ impl Pool {
     async fn boot(&self, slot: &Slot, host: &Host, state: &mut SlotState) -> Result<Arc<BootedCluster>> {
         let _turn = self.booting.lock().await;
         let _pause = self.shared.pausing_checks().await?;
-        let CellState { plan, settings, cache, .. } = &*self.shared;
+        let CellState { plan, settings, .. } = &*self.shared;
         let name = sweep::cluster_name(self.run, self.booted.fetch_add(1, Ordering::Relaxed) + 1);
         (self.shared.tell)(format!("{}: booting the {} cluster, {name}", self.shared.name(), slot.spec.name));
         let start_s = self.shared.now_s();
-        let for_keeper = KeeperSettings { plan, cache, program: &settings.keeper_program, keep: settings.keep };
-        let keeper = Arc::new(Keeper::new(&for_keeper, &name).await?);
+        let keeper = Arc::new(Keeper::new(&self.shared, &name).await?);
         unpoisoned(&self.keepers).push(Arc::clone(&keeper));
         state.keeper = Some(Arc::clone(&keeper));
-        if let Some(why) = keeper.start(&for_keeper).await? {
+        if let Some(why) = keeper.start(&self.shared).await? {
             self.shared.report().keeper = false;
             self.note(format!(
                 "the provider ran on the host, as it cannot in a keeper's container: {}",

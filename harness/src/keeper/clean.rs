@@ -7,7 +7,7 @@ use bollard::Docker;
 use loadproof_cluster::{api, cache::Cache, runtime::Runtime};
 
 use crate::keeper::{
-    self, Home,
+    self, Home, container,
     sweep::{self, HOME_LABEL, Kind, Leftover},
 };
 
@@ -61,7 +61,5 @@ async fn home_of(api: &Docker, cluster: &str, cache: &Cache) -> Home {
 
 async fn is_running(api: &Docker, keeper: Option<&Leftover>) -> bool {
     let Some(keeper) = keeper else { return false };
-    api.inspect_container(&keeper.name, None)
-        .await
-        .is_ok_and(|found| found.state.is_some_and(|state| state.running == Some(true)))
+    container::is_running(api, &keeper.name).await
 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use bollard::Docker;
 use loadproof_cluster::{
     api,
     patience::{self, Patience},
@@ -22,9 +23,10 @@ use testcontainers::{
     runners::AsyncRunner,
 };
 
-use super::{IN_A_TEST_PROGRAM, KeeperSettings, SUBCOMMAND, home::Home};
+use super::{IN_A_TEST_PROGRAM, SUBCOMMAND, home::Home};
 use crate::{
     fixture::{Architecture, Archive, Fixture, Shape},
+    job::CellState,
     keeper::sweep::KEEPER_LABEL,
 };
 
@@ -38,9 +40,14 @@ pub(super) fn name(cluster: &str) -> String {
     format!("{cluster}-keeper")
 }
 
-pub(super) async fn start(settings: &KeeperSettings<'_>, cluster: &str, home: &Home) -> Result<()> {
+pub(super) async fn is_running(api: &Docker, name: &str) -> bool {
+    let found = api.inspect_container(name, None).await;
+    found.is_ok_and(|found| found.state.is_some_and(|state| state.running == Some(true)))
+}
+
+pub(super) async fn start(cell: &CellState, cluster: &str, home: &Home) -> Result<()> {
     anyhow::ensure!(cfg!(target_os = "linux"), "this host's programs cannot run in a Linux container");
-    let runtime = &settings.plan.runtime;
+    let runtime = &cell.plan.runtime;
     let is_ours = runtime.shares_our_kernel() && !Host::of(runtime).await?.is_docker_desktop();
     anyhow::ensure!(is_ours, "the engine runs in a virtual machine, whose /usr is not this host's");
     let (uid, gid) = if runtime.rootless { (0, 0) } else { (getuid().as_raw(), getgid().as_raw()) };
@@ -48,7 +55,7 @@ pub(super) async fn start(settings: &KeeperSettings<'_>, cluster: &str, home: &H
         (!runtime.rootless).then(|| fs::metadata(&runtime.socket)).transpose()?.map(|socket| socket.gid().to_string());
     fs::write(home.path("passwd"), format!("keeper:x:{uid}:{gid}::{}:/bin/sh\n", home.0.display()))?;
 
-    let mut request = GenericImage::new(IMAGE, &ensure_image(settings, home).await?)
+    let mut request = GenericImage::new(IMAGE, &ensure_image(cell, home).await?)
         .with_entrypoint(PROGRAM)
         .with_cmd([SUBCOMMAND.to_owned(), text(&home.0)])
         .with_container_name(name(cluster))
@@ -59,8 +66,8 @@ pub(super) async fn start(settings: &KeeperSettings<'_>, cluster: &str, home: &H
         .with_env_var("HOME", text(&home.0))
         .with_env_var("TMPDIR", text(&home.0))
         .with_env_var(patience::VARIABLE, Patience::of_this_process().factor().to_string())
-        .with_env_var("PATH", settings.plan.search_path())
-        .with_mount(read_only(settings.program, Path::new(PROGRAM)))
+        .with_env_var("PATH", cell.plan.search_path())
+        .with_mount(read_only(&cell.settings.keeper_program, Path::new(PROGRAM)))
         .with_mount(read_only(&home.path("passwd"), Path::new("/etc/passwd")))
         .with_host_config_modifier(move |host| {
             host.network_mode = Some("host".to_owned());
@@ -72,11 +79,11 @@ pub(super) async fn start(settings: &KeeperSettings<'_>, cluster: &str, home: &H
     for path in [home.0.parent().context("no folder above the keeper's")?, &runtime.socket] {
         request = request.with_mount(Mount::bind_mount(text(path), text(path)));
     }
-    for path in borrowed(settings) {
+    for path in borrowed(cell) {
         request = request.with_mount(read_only(&path, &path));
     }
     for &name in
-        provider::of(settings.plan.provider.kind).facts().variables.iter().chain(&["DOCKER_HOST", IN_A_TEST_PROGRAM])
+        provider::of(cell.plan.provider.kind).facts().variables.iter().chain(&["DOCKER_HOST", IN_A_TEST_PROGRAM])
     {
         if let Some(value) = runtime.env.get(name).cloned().unwrap_or_else(|| env::var(name).ok()) {
             request = request.with_env_var(name, value);
@@ -92,26 +99,26 @@ pub(super) async fn start(settings: &KeeperSettings<'_>, cluster: &str, home: &H
 }
 
 /// The image holds nothing that a keeper uses: a runtime just cannot start a container without one.
-async fn ensure_image(settings: &KeeperSettings<'_>, home: &Home) -> Result<String> {
+async fn ensure_image(cell: &CellState, home: &Home) -> Result<String> {
     let fixture = Fixture::new("keeper", Shape::OneLayer, Architecture::HOST);
     let tag = short_id(fixture.id()).to_owned();
     let image = fixture.named(format!("{IMAGE}:{tag}"));
-    if api::runtime(&settings.plan.runtime)?.inspect_image(&image.name).await.is_err() {
+    if api::runtime(&cell.plan.runtime)?.inspect_image(&image.name).await.is_err() {
         let archive = home.path("keeper.tar");
         Archive::docker(&[image]).write(&archive)?;
-        settings.plan.runtime.cli().args(["load", "-i"]).arg(&archive).output().await?;
+        cell.plan.runtime.cli().args(["load", "-i"]).arg(&archive).output().await?;
     }
     Ok(tag)
 }
 
-fn borrowed(settings: &KeeperSettings<'_>) -> Vec<PathBuf> {
-    let programs = [&settings.plan.provider.program, &settings.plan.runtime.program];
+fn borrowed(cell: &CellState) -> Vec<PathBuf> {
+    let programs = [&cell.plan.provider.program, &cell.plan.runtime.program];
     let programs =
         programs.into_iter().flat_map(|program| [Some(program.clone()), program.canonicalize().ok()]).flatten();
     let folders: BTreeSet<PathBuf> = programs
         .filter_map(|program| Some(program.parent()?.to_owned()))
         .chain(SYSTEM_FOLDERS.map(PathBuf::from))
-        .chain([settings.cache.root().to_owned()])
+        .chain([cell.cache.root().to_owned()])
         .filter(|folder| folder.exists() && folder.parent().is_some())
         .collect();
     let is_outermost = |folder: &&PathBuf| !folders.iter().any(|other| other != *folder && folder.starts_with(other));

@@ -9,7 +9,7 @@ pub mod sweep;
 use std::{
     fs::{self, DirBuilder, File},
     os::unix::{fs::DirBuilderExt, process::CommandExt},
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::Stdio,
     sync::Mutex,
     time::Duration,
@@ -27,11 +27,12 @@ use loadproof_cluster::{
     api,
     cache::{self, Cache},
     command::Command,
-    plan::CellPlan,
     provider::Recipe,
     runtime::PROXY_VARIABLES,
     unpoisoned, wait,
 };
+
+use crate::job::CellState;
 
 /// The hidden subcommand that must call [`keep`] with its one argument.
 pub const SUBCOMMAND: &str = "__keeper";
@@ -40,16 +41,6 @@ pub const SUBCOMMAND: &str = "__keeper";
 pub(crate) const IN_A_TEST_PROGRAM: &str = "LOADPROOF_IN_A_TEST_PROGRAM";
 
 const CREATE_LIMIT: Duration = Duration::from_secs(420);
-
-/// Where, and with what, keepers run.
-pub(crate) struct KeeperSettings<'a> {
-    pub(crate) plan: &'a CellPlan,
-    pub(crate) cache: &'a Cache,
-    /// A program that has [`SUBCOMMAND`].
-    pub(crate) program: &'a Path,
-    /// Whether clusters are left running.
-    pub(crate) keep: bool,
-}
 
 /// The harness's hold on a keeper.
 pub(crate) struct Keeper {
@@ -67,27 +58,27 @@ pub(crate) fn homes(cache: &Cache) -> PathBuf {
 
 impl Keeper {
     /// Makes a keeper's home and takes its lease.
-    pub(crate) async fn new(settings: &KeeperSettings<'_>, cluster: &str) -> Result<Self> {
-        let home = Home(homes(settings.cache).join(cluster));
-        fs::create_dir_all(homes(settings.cache))?;
+    pub(crate) async fn new(cell: &CellState, cluster: &str) -> Result<Self> {
+        let home = Home(homes(&cell.cache).join(cluster));
+        fs::create_dir_all(homes(&cell.cache))?;
         // The kubeconfig will be here.
         DirBuilder::new().mode(0o700).create(&home.0).with_context(|| format!("cannot create {}", home.0.display()))?;
         let lease = Mutex::new(Some(cache::lock(&home.path(LEASE), "let go of this cluster").await?));
-        let (runtime, provider) = (&settings.plan.runtime, &settings.plan.provider);
+        let (runtime, provider) = (&cell.plan.runtime, &cell.plan.provider);
         let probes =
             vec![Command::new(&provider.program).arg("version"), Command::new(&runtime.program).arg("version")];
         home.send(
             ORDERS,
-            &Orders { cluster: cluster.to_owned(), socket: runtime.socket.clone(), probes, keep: settings.keep },
+            &Orders { cluster: cluster.to_owned(), socket: runtime.socket.clone(), probes, keep: cell.settings.keep },
         )?;
 
-        Ok(Self { home, cluster: cluster.to_owned(), keep: settings.keep, api: api::runtime(runtime)?, lease })
+        Ok(Self { home, cluster: cluster.to_owned(), keep: cell.settings.keep, api: api::runtime(runtime)?, lease })
     }
 
     /// Starts the keeper, which then watches the lease. If it had to start on the host, says why.
-    pub(crate) async fn start(&self, settings: &KeeperSettings<'_>) -> Result<Option<String>> {
-        let Err(why) = self.start_in_a_container(settings).await else { return Ok(None) };
-        self.start_on_the_host(settings).await?;
+    pub(crate) async fn start(&self, cell: &CellState) -> Result<Option<String>> {
+        let Err(why) = self.start_in_a_container(cell).await else { return Ok(None) };
+        self.start_on_the_host(cell).await?;
         Ok(Some(format!("{why:#}")))
     }
 
@@ -129,22 +120,19 @@ impl Keeper {
         Ok(true)
     }
 
-    async fn start_in_a_container(&self, settings: &KeeperSettings<'_>) -> Result<()> {
-        container::start(settings, &self.cluster, &self.home).await?;
-        let is_running = || async {
-            let state =
-                self.api.inspect_container(&container::name(&self.cluster), None).await.map(|found| found.state);
-            state.is_ok_and(|state| state.is_some_and(|state| state.running == Some(true)))
-        };
+    async fn start_in_a_container(&self, cell: &CellState) -> Result<()> {
+        container::start(cell, &self.cluster, &self.home).await?;
+        let name = container::name(&self.cluster);
+        let is_running = || container::is_running(&self.api, &name);
         self.answer(READY, "the keeper to start", Duration::from_secs(120), is_running).await
     }
 
-    async fn start_on_the_host(&self, settings: &KeeperSettings<'_>) -> Result<()> {
+    async fn start_on_the_host(&self, cell: &CellState) -> Result<()> {
         let _ = sweep::remove(&self.api, Kind::Keeper, &container::name(&self.cluster)).await;
         let _ = fs::remove_file(self.home.path(READY));
-        let command = settings.plan.runtime.command(settings.program).arg(SUBCOMMAND).arg(&self.home.0);
+        let command = cell.plan.runtime.command(&cell.settings.keeper_program).arg(SUBCOMMAND).arg(&self.home.0);
         let command = command
-            .env("PATH", settings.plan.search_path())
+            .env("PATH", cell.plan.search_path())
             .env("KUBECONFIG", self.home.path(loadproof_cluster::provider::KUBECONFIG));
         let mut process = PROXY_VARIABLES.iter().fold(command, |command, name| command.without_env(name)).to_process();
         // Its own process group, so that Ctrl-C does not reach it.

@@ -6,10 +6,13 @@ use loadproof_model::{cell::ImageStore, finding::Finding, text};
 
 use super::{CellReport, CheckReport, LoadReport, Report, Verdict};
 
-/// A check's verdict together with what is known about it, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A verdict together with what is known about it, from best to worst. In capitals if it asks for attention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
 pub(super) enum Standing {
+    #[strum(serialize = "pass")]
     Pass,
+    #[strum(serialize = "skip")]
     Skip,
     Fixed,
     Known,
@@ -28,19 +31,6 @@ impl Standing {
             Verdict::Fail => Self::Fail,
             Verdict::Skip => Self::Skip,
             Verdict::Error => Self::Error,
-        }
-    }
-
-    /// In capitals if it asks for attention.
-    pub(super) fn label(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Skip => "skip",
-            Self::Fixed => "FIXED",
-            Self::Known => "KNOWN",
-            Self::Error => "ERROR",
-            Self::Flaky => "FLAKY",
-            Self::Fail => "FAIL",
         }
     }
 

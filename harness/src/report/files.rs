@@ -40,12 +40,9 @@ pub(crate) fn write_records(cell: &CellReport, mut checks: Vec<CheckRecord>, dir
     let dir = dir.join(cell.name());
     checks.sort_by_key(CheckRecord::id);
     let record = text::in_every_string(&CellRecord { cell: cell.clone(), checks }, text::without_secrets)?;
-    let write = || {
-        fs::create_dir_all(&dir)
-            .map_err(Into::into)
-            .and_then(|()| write_whole(&dir, "records.json", &serde_json::to_string(&record)?))
-    };
-    write().with_context(|| format!("cannot write {}", dir.join("records.json").display()))
+    let json = serde_json::to_string(&record)?;
+    let written = fs::create_dir_all(&dir).map_err(Into::into).and_then(|()| write_whole(&dir, "records.json", &json));
+    written.with_context(|| format!("cannot write {}", dir.join("records.json").display()))
 }
 
 fn write_whole(dir: &Path, name: &str, contents: &str) -> Result<()> {

@@ -45,7 +45,7 @@ fn annotations(report: &Report) -> Vec<String> {
                 Standing::Known => "warning",
                 Standing::Error | Standing::Flaky | Standing::Fail => "error",
             };
-            let title = format!("{} {} in {}", standing.label(), check.id(), cell.name());
+            let title = format!("{standing} {} in {}", check.id(), cell.name());
             let details = describe::check_details(check, Path::new("")).join("\n");
             lines.push(annotation(level, &title, &format!("{}\n{details}", describe::check_brief(check))));
         }

@@ -60,7 +60,7 @@ fn case(cell: &CellReport, check: &CheckReport) -> TestCase {
     };
     status.set_message(message);
     if standing > Standing::Known {
-        status.set_type(standing.label().to_lowercase()).set_description(details.as_str());
+        status.set_type(standing.to_string().to_lowercase()).set_description(details.as_str());
     }
     let name = if check.provoked { format!("{} (provoked)", check.check) } else { check.check.clone() };
     let mut case = TestCase::new(name, status);

@@ -34,7 +34,7 @@ pub(super) fn render(report: &Report) -> String {
             break;
         }
         let title = escape(&format!("{} in {}", check.id(), cell.name()));
-        blocks.push(format!("### {} {title}\n\n{}", Standing::of(check).label(), fenced(&details)));
+        blocks.push(format!("### {} {title}\n\n{}", Standing::of(check), fenced(&details)));
     }
     blocks.join("\n\n") + "\n"
 }
@@ -64,9 +64,9 @@ fn result(check: &CheckReport) -> String {
     match Standing::of(check) {
         Standing::Pass if !check.provoked => "pass".to_owned(),
         standing if standing.needs_attention() => {
-            format!("**{}** {}", standing.label(), escape(&describe::check_brief(check)))
+            format!("**{standing}** {}", escape(&describe::check_brief(check)))
         }
-        standing => format!("{} ({})", standing.label(), escape(&describe::check_brief(check))),
+        standing => format!("{standing} ({})", escape(&describe::check_brief(check))),
     }
 }
 

@@ -26,7 +26,7 @@ pub fn title(cell: &CellReport) -> String {
 /// A check's line, and its details below. Paths are shown below `out_dir`, the report's folder.
 pub fn check(check: &CheckReport, out_dir: &Path) -> String {
     let standing = Standing::of(check);
-    let label = style(standing).apply_to(format!("{:<6}", standing.label()));
+    let label = style(standing).apply_to(format!("{standing:<6}"));
     let time = if check.verdict == Verdict::Skip { String::new() } else { format!("{:.1}s", check.wall_s) };
     let line = format!("{:<44} {:<28} {time:>6}", check.id(), describe::check_brief(check));
     let details = indented(&describe::check_details(check, out_dir), DETAIL_INDENT);

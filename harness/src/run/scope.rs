@@ -10,7 +10,7 @@ use crate::{
     cell::Expectations,
     job::Settings,
     report::{Profile, Shard},
-    setup::{Needs, words::word},
+    setup::words::word,
 };
 
 /// Which checks to run, and how many at once.
@@ -19,7 +19,7 @@ use crate::{
 pub(crate) struct Scope {
     /// Run only this scenario; may be repeated
     #[arg(long = "scenario", value_name = "NAME")]
-    scenarios: Vec<String>,
+    pub(crate) scenarios: Vec<String>,
     /// Run only this check; may be repeated
     #[arg(long = "check", value_name = "SCENARIO/CHECK")]
     checks: Vec<String>,
@@ -43,11 +43,6 @@ impl Scope {
         Ok(suite.validate_names(&self.scenarios, &self.checks)?)
     }
 
-    /// Adds a scenario to those that are named.
-    pub(crate) fn name(&mut self, scenario: &str) {
-        self.scenarios.push(scenario.to_owned());
-    }
-
     /// The checks to run, and those that were asked for and that the profile leaves out.
     pub(crate) fn choose(&self, cases: Vec<Case>) -> (Vec<Case>, Vec<Case>) {
         let is_named =
@@ -64,15 +59,14 @@ impl Scope {
     }
 
     /// The sidecars that the checks, and the controls that they may bring along, need in any cell.
-    pub(crate) fn needs(&self, suite: &Suite, expectations: &Expectations) -> Needs {
+    pub(crate) fn needs(&self, suite: &Suite, expectations: &Expectations) -> Vec<Sidecar> {
         let all = suite.cases_of_every_cell();
         let (mut cases, _) = Self { shard: None, ..self.clone() }.choose(all.clone());
         let faults = expectations.known_faults.iter().chain(expectations.users_faults.iter());
         let of_chosen = faults.filter(|fault| cases.iter().any(|case| fault.checks.contains(&case.id())));
         let controls: Vec<&String> = of_chosen.filter_map(|fault| fault.control.as_ref()).collect();
         cases.extend(all.into_iter().filter(|case| controls.contains(&&case.id())));
-        let is_needed = |sidecar: Sidecar| cases.iter().any(|case| case.check.sidecars.contains(&sidecar));
-        Needs { registry: is_needed(Sidecar::Registry), proxy: is_needed(Sidecar::Proxy) }
+        cases.into_iter().flat_map(|case| case.check.sidecars).collect()
     }
 
     pub(crate) fn settings(&self, out: &Path) -> Result<Settings> {

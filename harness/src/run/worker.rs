@@ -97,7 +97,7 @@ pub async fn work(suite: Suite) -> Result<()> {
     let (expectations, cases) =
         (suite.expectations(&orders.users_faults)?, suite.cases(job.plan.provider.kind, job.plan.runtime.kind));
     let loader = suite.loader.map(|(_, loader)| loader);
-    let mut cell = Cell::with_own(job, expectations, suite.scenarios, loader, |step| emit(&Event::StepStarted(step)))?;
+    let mut cell = Cell::new(job, expectations, suite.scenarios, loader, |step| emit(&Event::StepStarted(step)))?;
     let find = |id: &String| cases.iter().find(|case| case.id() == *id).with_context(|| format!("no check {id}"));
     let chosen = orders.tasks.iter().map(|(id, _)| find(id)).collect::<Result<Vec<_>>>()?;
     cell.spread(&chosen).await;

@@ -5,7 +5,6 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, ensure};
 use loadproof_cluster::{
     cache::Cache,
-    command::Command,
     progress, provider,
     runtime::{PROXY_VARIABLES, Runtime},
 };
@@ -16,12 +15,6 @@ use loadproof_model::{
 };
 
 const PULL_DEADLINE: Duration = Duration::from_secs(30 * 60);
-
-/// Whether the client's engine has this image.
-pub(super) async fn holds(client: Command, image: &str) -> bool {
-    let name = image.parse::<Reference>().map_or(image.to_owned(), |reference| reference.lookup_name());
-    client.args(["image", "inspect", "--format", "{{.Id}}", &name]).output().await.is_ok()
-}
 
 /// The full name under which the runtime has this image, if it has it.
 pub(crate) async fn find(runtime: &Runtime, image: &str) -> Option<String> {

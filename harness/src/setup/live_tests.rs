@@ -8,11 +8,10 @@ use std::{
     },
 };
 
-use loadproof_cluster::{cache::Cache, runtime::Runtime};
+use loadproof_cluster::{archive::digest, cache::Cache, runtime::Runtime};
 use loadproof_lab::{Lab, RunningRuntime, Setup};
 use loadproof_model::cell::{ImageStore, RuntimeKind};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::{
     images,
@@ -70,7 +69,6 @@ async fn failure(runtime: &Runtime, image: &str, setup: Setup) -> String {
 
 /// Serves `node`, an image of one empty layer, and refuses any other name. Returns its address and the image's digest.
 fn registry(requests: Arc<AtomicUsize>) -> (SocketAddr, String) {
-    let digest = |bytes: &[u8]| format!("sha256:{}", hex::encode(Sha256::digest(bytes)));
     let describe = |kind: &str, bytes: &[u8]| json!({"mediaType": format!("application/vnd.oci.image.{kind}"), "digest": digest(bytes), "size": bytes.len()});
     let layer = vec![0; 1024];
     let config =

@@ -38,21 +38,13 @@ pub(crate) use self::{
     runtimes::RuntimeSource,
 };
 use self::{parts::Parts, shared_parts::SharedParts};
+use crate::catalogue::Sidecar;
 
 const LAB_RUNTIMES: [(RuntimeKind, ImageStore); 3] = [
     (RuntimeKind::Docker, ImageStore::Classic),
     (RuntimeKind::Docker, ImageStore::Containerd),
     (RuntimeKind::Podman, ImageStore::Classic),
 ];
-
-/// The sidecars that the chosen scenarios need. No other is fetched.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Needs {
-    /// A registry.
-    pub registry: bool,
-    /// A proxy.
-    pub proxy: bool,
-}
 
 /// The cells of a run. Their runtimes keep running until this is released or dropped.
 #[derive(Default)]
@@ -66,12 +58,12 @@ pub struct Prepared {
     guards: Guards,
 }
 
-/// Sets up each cell that the choices call for. One that fails does not stop the others.
-pub async fn prepare(choices: &Choices, needs: Needs) -> Result<Prepared> {
+/// Sets up each cell that the choices call for, with these sidecars. One that fails does not stop the others.
+pub async fn prepare(choices: &Choices, sidecars: &[Sidecar]) -> Result<Prepared> {
     let cache = Cache::locate()?;
     let outline = Outline::draw(choices, &cache).await?;
     let lab = choices.lab(cache.clone());
-    let parts = Parts { choices, outline: &outline, cache: &cache, lab: &lab };
+    let parts = Parts { choices, outline: &outline, cache: &cache, lab: &lab, sidecars };
     for (kind, source) in &outline.runtimes {
         match source {
             RuntimeSource::PassedOver(obstacle) => progress::note(&shown(&format!("{kind} is left out: {obstacle}"))),
@@ -82,7 +74,7 @@ pub async fn prepare(choices: &Choices, needs: Needs) -> Result<Prepared> {
     outline.passed_over.iter().for_each(|why| progress::note(&shown(why)));
 
     let start = outline.runtimes.iter().map(|(kind, source)| source.start(*kind, choices.image_store, &lab, &cache));
-    let (started, shared_parts) = tokio::join!(join_all(start), SharedParts::gather(&parts, needs));
+    let (started, shared_parts) = tokio::join!(join_all(start), SharedParts::gather(&parts));
 
     let mut prepared = Prepared { passed_over: outline.passed_over.clone(), ..Prepared::default() };
     let mut runtimes = Vec::new();
@@ -96,7 +88,7 @@ pub async fn prepare(choices: &Choices, needs: Needs) -> Result<Prepared> {
             Err(error) => prepared.errors.push(format!("{kind}: {}", cause(error))),
         }
     }
-    for cell in join_all(runtimes.iter().map(|runtime| shared_parts.cells_on(runtime, &parts, needs))).await.concat() {
+    for cell in join_all(runtimes.iter().map(|runtime| shared_parts.cells_on(runtime, &parts))).await.concat() {
         match cell {
             Ok(cell) => prepared.cells.push(cell),
             Err(error) => prepared.errors.push(error),

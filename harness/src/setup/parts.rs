@@ -23,6 +23,7 @@ use super::{
     providers::{self, ProviderSource},
     release::{Release, Unavailable},
 };
+use crate::catalogue::Sidecar;
 
 /// Where parts are kept, and whether missing ones may be fetched.
 pub(super) struct Parts<'a> {
@@ -30,14 +31,8 @@ pub(super) struct Parts<'a> {
     pub outline: &'a Outline,
     pub cache: &'a Cache,
     pub lab: &'a Lab,
-}
-
-/// A stock program that runs beside a cluster.
-#[derive(Clone, Copy, Debug, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub(super) enum Sidecar {
-    Registry,
-    Proxy,
+    /// The sidecars that the chosen scenarios need. No other is fetched.
+    pub sidecars: &'a [Sidecar],
 }
 
 impl Parts<'_> {
@@ -91,7 +86,7 @@ impl Parts<'_> {
 
     /// Pulls a sidecar by its digest, and gives it a plain name of ours, because testcontainers wants a tag.
     pub(crate) async fn pull_sidecar(&self, runtime: &Runtime, sidecar: Sidecar) -> Result<String> {
-        let image = images::ensure(runtime, &sidecar.image(), self.choices.setup()).await?;
+        let image = images::ensure(runtime, &stock_image(sidecar), self.choices.setup()).await?;
         let reference: Reference = image.parse()?;
         let Some(digest) = &reference.digest else { return Ok(reference.lookup_name()) };
         let name = format!("localhost/loadproof/{sidecar}:{}", text::short_id(digest));
@@ -180,18 +175,16 @@ impl Parts<'_> {
     }
 }
 
-impl Sidecar {
-    fn image(self) -> String {
-        let (variable, pinned) = match self {
-            Self::Registry => (
-                "LOADPROOF_REGISTRY_IMAGE",
-                "docker.io/library/registry:2.8.3@sha256:a3d8aaa63ed8681a604f1dea0aa03f100d5895b6a58ace528858a7b332415373",
-            ),
-            Self::Proxy => (
-                "LOADPROOF_PROXY_IMAGE",
-                "docker.io/ubuntu/squid:6.6-24.04_beta@sha256:6a097f68bae708cedbabd6188d68c7e2e7a38cedd05a176e1cc0ba29e3bbe029",
-            ),
-        };
-        setting(variable).unwrap_or_else(|| pinned.to_owned())
-    }
+fn stock_image(sidecar: Sidecar) -> String {
+    let (variable, pinned) = match sidecar {
+        Sidecar::Registry => (
+            "LOADPROOF_REGISTRY_IMAGE",
+            "docker.io/library/registry:2.8.3@sha256:a3d8aaa63ed8681a604f1dea0aa03f100d5895b6a58ace528858a7b332415373",
+        ),
+        Sidecar::Proxy => (
+            "LOADPROOF_PROXY_IMAGE",
+            "docker.io/ubuntu/squid:6.6-24.04_beta@sha256:6a097f68bae708cedbabd6188d68c7e2e7a38cedd05a176e1cc0ba29e3bbe029",
+        ),
+    };
+    setting(variable).unwrap_or_else(|| pinned.to_owned())
 }

@@ -13,11 +13,14 @@ use loadproof_cluster::{
     },
 };
 use loadproof_lab::{Lab, RunningRuntime, RunningService, podman_service};
-use loadproof_model::cell::{ImageStore, RuntimeKind};
+use loadproof_model::{
+    cell::{ImageStore, RuntimeKind},
+    reference::Reference,
+};
 use rustix::process::geteuid;
 use strum::VariantArray;
 
-use super::{Choices, RuntimeFrom, images};
+use super::{Choices, RuntimeFrom};
 
 /// Where a runtime comes from, or why it is not used.
 #[derive(Clone, Debug)]
@@ -96,10 +99,9 @@ impl RuntimeSource {
 
     /// Whether the user's runtime has this image.
     pub(crate) async fn holds(&self, image: &str) -> bool {
-        match self.client() {
-            Some(client) => images::holds(client, image).await,
-            None => false,
-        }
+        let Some(client) = self.client() else { return false };
+        let name = image.parse::<Reference>().map_or(image.to_owned(), |reference| reference.lookup_name());
+        client.args(["image", "inspect", "--format", "{{.Id}}", &name]).output().await.is_ok()
     }
 
     /// The running runtime, or `None` if it is not used.
@@ -163,8 +165,8 @@ fn decide(choices: &Choices, found: Vec<(RuntimeKind, Discovery)>) -> Vec<(Runti
             _ => RuntimeSource::User(Box::new(runtime)),
         },
         Discovery::PodmanWithoutService { program } => RuntimeSource::UserWithOurService(program),
-        Discovery::Refuses { why, mend } if is_named || !one_works => RuntimeSource::Blocked(Obstacle { why, mend }),
-        Discovery::Refuses { why, mend } => RuntimeSource::PassedOver(Obstacle { why, mend }),
+        Discovery::Refuses(obstacle) if is_named || !one_works => RuntimeSource::Blocked(obstacle),
+        Discovery::Refuses(obstacle) => RuntimeSource::PassedOver(obstacle),
         Discovery::Absent(why) => {
             let is_implied =
                 runtime::of(kind).has_a_containerd_store && choices.image_store == Some(ImageStore::Containerd);
@@ -208,7 +210,7 @@ mod tests {
     }
 
     fn refuses() -> Discovery {
-        Discovery::Refuses { why: "denied".to_owned(), mend: "join".to_owned() }
+        Discovery::Refuses(Obstacle { why: "denied".to_owned(), mend: "join".to_owned() })
     }
 
     #[rstest]

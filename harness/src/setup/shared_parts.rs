@@ -11,10 +11,8 @@ use loadproof_cluster::{
 use loadproof_lab::LabImage;
 use loadproof_model::cell::ProviderKind;
 
-use super::{
-    Needs, NodeSource, Outline, cause,
-    parts::{Parts, Sidecar},
-};
+use super::{NodeSource, Outline, cause, parts::Parts};
+use crate::catalogue::Sidecar;
 
 const NOT_ASKED_FOR: &str = "not asked for";
 
@@ -29,7 +27,7 @@ pub(super) struct SharedParts {
 }
 
 impl SharedParts {
-    pub(crate) async fn gather(parts: &Parts<'_>, needs: Needs) -> Self {
+    pub(crate) async fn gather(parts: &Parts<'_>) -> Self {
         let Outline { providers, cells, .. } = parts.outline;
         let providers = providers.iter().filter(|_| !cells.is_empty()).map(async |(kind, source)| {
             let lab_nodes = async {
@@ -42,19 +40,16 @@ impl SharedParts {
             (*kind, both.map(|(provider, ())| provider).map_err(cause))
         });
         let uses_lab = cells.iter().any(|cell| !parts.outline.pulls_helpers(cell.runtime));
-        let sidecar = async |sidecar, is_needed| match is_needed && uses_lab {
+        let sidecar = async |sidecar| match parts.sidecars.contains(&sidecar) && uses_lab {
             true => parts.lab_sidecar(sidecar).await.map_err(cause),
             false => Err(NOT_ASKED_FOR.to_owned()),
         };
-        let (providers, registry, proxy) = tokio::join!(
-            join_all(providers),
-            sidecar(Sidecar::Registry, needs.registry),
-            sidecar(Sidecar::Proxy, needs.proxy)
-        );
+        let (providers, registry, proxy) =
+            tokio::join!(join_all(providers), sidecar(Sidecar::Registry), sidecar(Sidecar::Proxy));
         Self { providers: providers.into_iter().collect(), registry, proxy }
     }
 
-    pub(crate) async fn cells_on(&self, runtime: &Runtime, parts: &Parts<'_>, needs: Needs) -> Vec<Shared<CellPlan>> {
+    pub(crate) async fn cells_on(&self, runtime: &Runtime, parts: &Parts<'_>) -> Vec<Shared<CellPlan>> {
         let outlines = || parts.outline.cells.iter().filter(|cell| cell.runtime == runtime.kind);
         let nodes = join_all(outlines().map(async |cell| -> Shared<_> {
             let provider = self.providers[&cell.provider].clone()?;
@@ -64,8 +59,8 @@ impl SharedParts {
             let nodes = parts.nodes(runtime, &provider, &cell.nodes).await.map_err(cause)?;
             Ok((provider, nodes))
         }));
-        let sidecar = async |sidecar, is_needed: bool, built: &Shared<LabImage>| {
-            if !is_needed {
+        let sidecar = async |sidecar, built: &Shared<LabImage>| {
+            if !parts.sidecars.contains(&sidecar) {
                 return Err(NOT_ASKED_FOR.to_owned());
             }
             if parts.outline.pulls_helpers(runtime.kind) {
@@ -75,11 +70,8 @@ impl SharedParts {
             image.load_into(runtime).await.map_err(cause)?;
             Ok(image.name.clone())
         };
-        let (nodes, registry, proxy) = tokio::join!(
-            nodes,
-            sidecar(Sidecar::Registry, needs.registry, &self.registry),
-            sidecar(Sidecar::Proxy, needs.proxy, &self.proxy)
-        );
+        let (nodes, registry, proxy) =
+            tokio::join!(nodes, sidecar(Sidecar::Registry, &self.registry), sidecar(Sidecar::Proxy, &self.proxy));
         for (sidecar, image) in [(Sidecar::Registry, &registry), (Sidecar::Proxy, &proxy)] {
             if let Some(cause) = image.as_ref().err().filter(|cause| *cause != NOT_ASKED_FOR) {
                 progress::note(&format!("{} has no {sidecar} sidecar: {cause}", runtime.kind));

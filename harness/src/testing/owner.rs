@@ -33,7 +33,7 @@ use crate::{
     cell,
     job::{Job, Settings},
     keeper::{Home, IN_A_TEST_PROGRAM},
-    setup::{self, Choices, Needs},
+    setup::{self, Choices},
 };
 
 pub(super) const SET_UP: &str = "__set-up-for-tests";
@@ -89,7 +89,7 @@ pub(super) async fn set_up(home: &Path) -> Result<()> {
     let home = Home(home.to_owned());
     while_the_run_lives(&home, async {
         let choices = parse_flags::<Choices>("")?.of_the_first_cell().await;
-        let prepared = setup::prepare(&choices, Needs::default()).await?;
+        let prepared = setup::prepare(&choices, &[]).await?;
         let plan = prepared.cells.first().with_context(|| prepared.errors.join("\n"))?.clone();
         let job = Job { plan, settings: Settings::new(&home.0)? };
         let mut process = job.command(env::current_exe()?, &home.path("job.json"))?.arg(BOOT).arg(&home.0).to_process();

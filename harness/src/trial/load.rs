@@ -1,6 +1,6 @@
 //! One run of a loader, and the judgement of it.
 
-use std::{ffi::OsStr, future::IntoFuture, slice, sync::atomic::Ordering, time::Duration};
+use std::{ffi::OsStr, sync::atomic::Ordering, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::{
@@ -16,8 +16,7 @@ use loadproof_cluster::{
 };
 use loadproof_model::{
     judge::{Claim, Expectation, Promise, Wanted},
-    report::LoadReport,
-    report::SkipKind,
+    report::{LoadReport, SkipKind},
     text,
     verdict::LoadRecord,
 };
@@ -364,7 +363,7 @@ impl Load {
                     .filter(|name| !chosen.contains(name));
                 wanted.push(Wanted { expectation: Expectation::Absent, nodes: Some(others.collect()), ..one.clone() });
             }
-            wanted.extend_from_slice(slice::from_ref(&one));
+            wanted.push(one);
         }
         wanted
     }

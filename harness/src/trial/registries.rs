@@ -73,10 +73,9 @@ impl Registries<'_> {
     }
 
     async fn route(&self, registry: &str, route: Route<'_>) -> Outcome {
+        let settings = self.cluster().tool().facts().registry_settings;
         for node in self.cluster().nodes() {
-            self.nodes()
-                .run(&node, store::of(&node).route_pulls(self.cluster().registry_hosts_folder(), registry, route))
-                .await?;
+            self.nodes().run(&node, store::of(&node).route_pulls(settings, registry, route)).await?;
         }
         Ok(())
     }

@@ -146,17 +146,17 @@ fn with_code(sentence: &str) -> Markup {
 }
 
 fn badge(standing: Standing) -> Markup {
-    html! { span.badge.(class(standing)) { (standing.label()) } }
+    html! { span.badge.(class(standing)) { (standing) } }
 }
 
 fn class(standing: Standing) -> String {
-    standing.label().to_lowercase()
+    standing.to_string().to_lowercase()
 }
 
 /// What the filter searches.
 fn words(check: &CheckReport) -> String {
     let findings: String = check.finding_ids().iter().map(|id| format!(" {id}")).collect();
-    format!("{} {} {}{findings}", check.id(), Standing::of(check).label(), describe::check_brief(check)).to_lowercase()
+    format!("{} {} {}{findings}", check.id(), Standing::of(check), describe::check_brief(check)).to_lowercase()
 }
 
 fn anchor(column: usize, check: &CheckReport) -> String {

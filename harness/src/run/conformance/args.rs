@@ -65,7 +65,7 @@ impl Args {
     pub(super) fn settle(&mut self, suite: Suite) -> Result<Suite> {
         self.own_images.validate()?;
         let suite = self.own_images.add_to(suite);
-        self.own_images.scenario_name().into_iter().for_each(|name| self.scope.name(name));
+        self.scope.scenarios.extend(self.own_images.scenario_name().map(str::to_owned));
         self.scope.validate(&suite)?;
         Ok(suite)
     }

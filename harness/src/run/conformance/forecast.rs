@@ -10,7 +10,7 @@ use super::Args;
 use crate::{
     job::{Job, Settings},
     run::Suite,
-    setup::doctor::{self, ForeseenCell, Section},
+    setup::doctor::{self, ForeseenCell, Health, Section},
 };
 
 /// All that can be said of a run without starting it.
@@ -59,9 +59,9 @@ pub async fn forecast(suite: Suite, mut args: Args) -> Result<Forecast> {
     let suite = args.settle(suite)?;
     let expectations = suite.expectations(&args.read_known_faults(&suite)?)?;
     let settings: Settings = args.settings(Path::new("."))?;
-    let examination = doctor::examine(&args.choices).await?;
+    let (sections, foreseen) = doctor::examine(&args.choices).await?;
     let forecast_of = |ForeseenCell { plan, containerd }: &ForeseenCell| {
-        let job = Job { plan: plan.clone(), settings: args.settings_of_cell(&settings, plan, examination.cells.len()) };
+        let job = Job { plan: plan.clone(), settings: args.settings_of_cell(&settings, plan, foreseen.len()) };
         let cell = CellReport { containerd_version: containerd.clone().unwrap_or_default(), ..job.blank_report() };
         let (cases, _) = args.scope.choose(suite.cases(cell.provider, cell.runtime));
         let is_met = |fault: &&KnownFault| {
@@ -76,8 +76,10 @@ pub async fn forecast(suite: Suite, mut args: Args) -> Result<Forecast> {
             node_image: cell.node_image,
         }
     };
-    let cells = examination.cells.iter().map(forecast_of).collect();
-    Ok(Forecast { to_mend: examination.to_mend(), sections: examination.sections, cells })
+    let cells = foreseen.iter().map(forecast_of).collect();
+    let to_mend =
+        sections.iter().flat_map(|section| &section.lines).filter(|line| line.health == Health::Broken).count();
+    Ok(Forecast { to_mend, sections, cells })
 }
 
 impl FaultForecast {

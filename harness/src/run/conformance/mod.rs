@@ -14,7 +14,8 @@ use loadproof_model::{exit::Exit, known_faults};
 use crate::{
     job::{Job, Settings},
     report::{self, Report, SCHEMA, terminal},
-    run::{Suite, worker::Orders},
+    run::{Suite, signals::Signals, worker::Orders},
+    setup,
 };
 
 use self::out::Out;
@@ -22,7 +23,6 @@ pub use self::{
     args::Args,
     forecast::{CellForecast, FaultForecast, Forecast, forecast},
 };
-use crate::{run::signals::Signals, setup};
 
 /// Gives the exit code, once the reports are written.
 pub async fn run(suite: Suite, mut args: Args) -> Result<Exit> {
@@ -47,7 +47,7 @@ pub async fn run(suite: Suite, mut args: Args) -> Result<Exit> {
     report::write_all(&report, &out.path)?;
 
     let mut is_whole = true;
-    match signals.unless(setup::prepare(&args.choices, args.scope.needs(&suite, &expectations))).await {
+    match signals.unless(setup::prepare(&args.choices, &args.scope.needs(&suite, &expectations))).await {
         Some(Ok(mut prepared)) => {
             report.errors.append(&mut prepared.errors);
             if let Err(error) = args.own_images.find_in(&prepared.cells).await {

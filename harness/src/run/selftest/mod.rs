@@ -45,7 +45,7 @@ pub async fn run(suite: &Suite, args: Args) -> Result<Exit> {
     settings.without = args.without;
     let expectations = suite.expectations(&[])?;
     let Some(prepared) =
-        signals.unless(setup::prepare(&args.choices, args.scope.needs(suite, &expectations))).await.transpose()?
+        signals.unless(setup::prepare(&args.choices, &args.scope.needs(suite, &expectations))).await.transpose()?
     else {
         return Ok(signals.received().unwrap_or(Exit::CouldNotTell));
     };

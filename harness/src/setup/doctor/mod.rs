@@ -16,14 +16,6 @@ use serde::Serialize;
 
 use crate::setup::{Choices, NodeSource, Outline, ProviderSource, RuntimeSource, outline::CellOutline, shown};
 
-/// All that the doctor has looked at.
-pub(crate) struct Examination {
-    /// Each subject, with its lines.
-    pub sections: Vec<Section>,
-    /// The cells that a run would use.
-    pub(crate) cells: Vec<ForeseenCell>,
-}
-
 /// One subject.
 #[derive(Debug, Serialize)]
 pub struct Section {
@@ -63,34 +55,25 @@ pub enum Health {
     Broken,
 }
 
-/// Looks at the machine as a run with these choices would. Fetches and starts nothing.
-pub(crate) async fn examine(choices: &Choices) -> Result<Examination> {
+/// Looks at the machine as a run with these choices would, and gives the cells of that run. Fetches and starts nothing.
+pub(crate) async fn examine(choices: &Choices) -> Result<(Vec<Section>, Vec<ForeseenCell>)> {
     let cache = Cache::locate()?;
     let outline = Outline::draw(choices, &cache).await?;
     let lab = choices.lab(cache.clone());
     let survey = lab.survey();
+    let foreseen = join_all(outline.cells.iter().map(|cell| foresee(cell, choices, &outline, &cache))).await;
     let sections = [
         ("Runtimes", outline.runtimes.iter().map(|(kind, source)| runtime(*kind, source, &survey)).collect()),
         (
             "Providers",
             outline.providers.iter().map(|(kind, source)| program(*kind, source, &outline, &cache, &survey)).collect(),
         ),
-        ("Cells", cells(choices, &outline, &cache, &lab).await),
+        ("Cells", cells(choices, &outline, &foreseen, &lab).await),
         ("Host", host::examine(&outline, &cache).await),
         ("Lab", if uses_lab(&outline) { survey.iter().map(lab_part).collect() } else { Vec::new() }),
     ];
     let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
-    Ok(Examination {
-        sections: sections.map(|(title, lines)| Section { title, lines }).collect(),
-        cells: join_all(outline.cells.iter().map(|cell| foresee(cell, choices, &outline, &cache))).await,
-    })
-}
-
-impl Examination {
-    /// How many things would keep a run from starting.
-    pub(crate) fn to_mend(&self) -> usize {
-        self.sections.iter().flat_map(|section| &section.lines).filter(|line| line.health == Health::Broken).count()
-    }
+    Ok((sections.map(|(title, lines)| Section { title, lines }).collect(), foreseen))
 }
 
 async fn foresee(cell: &CellOutline, choices: &Choices, outline: &Outline, cache: &Cache) -> ForeseenCell {
@@ -154,31 +137,26 @@ fn program(
     }
 }
 
-async fn cells(choices: &Choices, outline: &Outline, cache: &Cache, lab: &Lab) -> Vec<Line> {
+async fn cells(choices: &Choices, outline: &Outline, foreseen: &[ForeseenCell], lab: &Lab) -> Vec<Line> {
     let mut lines: Vec<Line> = outline.passed_over.iter().map(|why| Health::Note.line(why)).collect();
-    for cell in &outline.cells {
+    for (cell, ForeseenCell { plan, .. }) in outline.cells.iter().zip(foreseen) {
         let name = format!("{}-{}", cell.provider, cell.runtime);
         let (runtime, provider) = outline.sources_of(cell);
         if let Some(obstacle) = provider::obstacle(&cell.foreseen, cell.provider) {
             lines.push(Health::Broken.line(format!("{name}: {obstacle}")));
             continue;
         }
-        let (origin, image) = match &cell.nodes {
-            NodeSource::Lab(why) => {
-                let containerd = choices.containerd_for(cell.provider, provider.version());
-                let kubernetes = choices.kubernetes.unwrap_or_default();
-                let text = format!("{name}: lab nodes with Kubernetes {kubernetes} and containerd {containerd}: {why}");
-                lines.push(needed(text, Some(&lab.survey_node(cell.provider, containerd))));
-                continue;
-            }
-            NodeSource::Custom(image) => ("custom", Some(image.clone())),
-            NodeSource::Upstream => ("upstream", provider.default_node_image(cell.provider, cache).await),
-        };
-        let text = format!("{name}: {origin} nodes, {}", image.as_deref().unwrap_or("the provider's default"));
-        let is_at_hand = match &image {
-            Some(image) => runtime.holds(image).await,
-            None => false,
-        };
+        if let NodeSource::Lab(why) = &cell.nodes {
+            let containerd = choices.containerd_for(cell.provider, provider.version());
+            let kubernetes = choices.kubernetes.unwrap_or_default();
+            let text = format!("{name}: lab nodes with Kubernetes {kubernetes} and containerd {containerd}: {why}");
+            lines.push(needed(text, Some(&lab.survey_node(cell.provider, containerd))));
+            continue;
+        }
+        let Nodes { origin, image, .. } = &plan.nodes;
+        let text =
+            format!("{name}: {origin} nodes, {}", if image.is_empty() { "the provider's default" } else { image });
+        let is_at_hand = !image.is_empty() && runtime.holds(image).await;
         let is_lab = matches!(runtime, RuntimeSource::Lab(_));
         lines.push(match &outline.registry {
             _ if is_at_hand => Health::Ready.line(text),
