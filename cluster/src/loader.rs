@@ -133,12 +133,10 @@ impl FromStr for CustomLoader {
             return Err(format!("no shell reads it, so `{word}` would be an argument; put the commands in a script"));
         }
         // Loaders run in the check's folder, so paths that the user typed must not be relative.
-        for word in words
-            .iter_mut()
-            .enumerate()
-            .filter(|(index, word)| word.starts_with("./") || (*index == 0 && word.contains('/')))
-        {
-            *word.1 = std::path::absolute(&word.1).map_err(|error| error.to_string())?.to_string_lossy().into_owned();
+        for (index, word) in words.iter_mut().enumerate() {
+            if word.starts_with("./") || (index == 0 && word.contains('/')) {
+                *word = std::path::absolute(&word).map_err(|error| error.to_string())?.to_string_lossy().into_owned();
+            }
         }
         Ok(Self { text: text.to_owned(), words })
     }

@@ -10,7 +10,6 @@ use anyhow::{Context, Result, bail, ensure};
 use bollard::{
     Docker,
     container::LogOutput,
-    errors::Error as ApiError,
     exec::{CreateExecOptions, StartExecResults},
 };
 use futures::StreamExt;
@@ -217,7 +216,7 @@ impl Node {
         let Some(api) = &self.api else { return false };
         match api.inspect_container(&self.name, None).await {
             Ok(container) => container.state.and_then(|state| state.running) == Some(false),
-            Err(error) => matches!(error, ApiError::DockerResponseServerError { status_code: 404, .. }),
+            Err(error) => api::is_not_found(&error),
         }
     }
 

@@ -18,12 +18,8 @@ use super::{
     stored::Stored,
 };
 
-pub(super) fn resolve<'a>(
-    files: &'a Files,
-    listed: &[DockerImage],
-    containerd: Containerd,
-    mut budget: Budget,
-) -> Result<Layout<'a>> {
+pub(super) fn resolve<'a>(files: &'a Files, listed: &[DockerImage], containerd: Containerd) -> Result<Layout<'a>> {
+    let mut budget = Budget::default();
     let mut layout = Layout::new(if is_from_podman(listed, files) { Format::Podman } else { Format::Docker });
     for image in listed {
         budget.spend(1 + image.repo_tags.len() + image.layers.len())?;

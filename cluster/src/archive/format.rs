@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Containerd,
-    bounded::{Budget, List},
+    bounded::List,
     docker,
     documents::{DockerImage, OciLayout},
     json::Unreadable,
@@ -21,10 +21,9 @@ pub(super) fn layout(files: &Files, containerd: Containerd) -> Result<Layout<'_>
     ensure!(!is_skopeos, mistakes::SKOPEO_DIR);
     let listed: Option<List<DockerImage>> = parse("manifest.json", files.docker_manifest.as_deref())?;
     let layout: OciLayout = parse("oci-layout", files.oci_layout.as_deref())?.unwrap_or_default();
-    let budget = Budget::default();
     match (&*layout.image_layout_version, listed) {
-        ("1.0.0", listed) => oci::resolve(files, &listed.unwrap_or_default(), containerd, budget),
-        ("", Some(listed)) => docker::resolve(files, &listed, containerd, budget),
+        ("1.0.0", listed) => oci::resolve(files, &listed.unwrap_or_default(), containerd),
+        ("", Some(listed)) => docker::resolve(files, &listed, containerd),
         ("", None) if files.oci_layout.is_some() => bail!("its oci-layout file names no imageLayoutVersion"),
         ("", None) if files.docker_manifest.is_some() => bail!("its manifest.json holds only `null`"),
         ("", None) => bail!(mistakes::without_listing(files)),

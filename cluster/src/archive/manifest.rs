@@ -94,17 +94,17 @@ impl<'a> Manifest<'a> {
 
     /// All that stops a node from unpacking it.
     pub(super) fn faults(&self) -> Vec<Finding> {
-        self.config_fault().or_else(|| self.settings_fault()).into_iter().chain(self.content_faults(|_| true)).collect()
+        self.faults_needing(|_| true)
     }
 
     /// The same for a node of its own platform, which has the foreign layers already or fetches them.
     pub(super) fn faults_elsewhere(&self) -> Vec<Finding> {
-        let is_needed = |part: &Part| part.blob.is_ok() || !media::is_foreign(part.media_type);
-        self.config_fault()
-            .or_else(|| self.settings_fault())
-            .into_iter()
-            .chain(self.content_faults(is_needed))
-            .collect()
+        self.faults_needing(|part| part.blob.is_ok() || !media::is_foreign(part.media_type))
+    }
+
+    fn faults_needing(&self, is_needed: impl Fn(&Part) -> bool) -> Vec<Finding> {
+        let of_the_config = self.config_fault().or_else(|| self.settings_fault());
+        of_the_config.into_iter().chain(self.content_faults(is_needed)).collect()
     }
 
     pub(super) fn config_fault(&self) -> Option<Finding> {

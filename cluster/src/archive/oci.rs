@@ -24,19 +24,14 @@ use super::{
 const DEEPEST_INDEX: usize = 8;
 
 /// `beside` is what a `manifest.json` next to the layout lists.
-pub(super) fn resolve<'a>(
-    files: &'a Files,
-    beside: &[DockerImage],
-    containerd: Containerd,
-    budget: Budget,
-) -> Result<Layout<'a>> {
+pub(super) fn resolve<'a>(files: &'a Files, beside: &[DockerImage], containerd: Containerd) -> Result<Layout<'a>> {
     let index = files.by_path.get("index.json").context("it has an oci-layout file, but no index.json")?;
     let index = index.json.listing().map_err(|cause| anyhow!("its index.json {cause}"))?;
     let mut labels = HashMap::new();
     for descriptor in index.manifests.iter().rev() {
         labels.extend(name(descriptor, containerd).map(|name| (&*descriptor.digest, name)));
     }
-    let mut walk = Walk { files, containerd, budget, wrong_sizes: BTreeSet::new() };
+    let mut walk = Walk { files, containerd, budget: Budget::default(), wrong_sizes: BTreeSet::new() };
     let mut layout = Layout::new(Format::Oci);
     for descriptor in index.manifests.iter() {
         let node = walk.visit(descriptor, 0)?;
@@ -121,8 +116,8 @@ impl<'a> Walk<'a> {
         }
         let (id, path) = (short_id(&descriptor.digest), path_of(descriptor));
         Err(match self.files.by_path.get(&path) {
-            Some(_) if !id.contains(':') => {
-                format!("is corrupt: blob {id} has the digest {}", short_id(&self.files.by_path[&path].digest))
+            Some(other) if !id.contains(':') => {
+                format!("is corrupt: blob {id} has the digest {}", short_id(&other.digest))
             }
             Some(_) => format!("is not found: a node knows blobs only by their SHA-256, not as {id}…"),
             None if self.files.link_paths.contains_key(&path) => {

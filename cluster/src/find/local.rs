@@ -48,10 +48,7 @@ pub(super) fn group(host: &Runtime, mut containers: Vec<Value>) -> Result<Vec<Cl
         }
         cluster.addresses.push(address(name, "6443"));
         if label(role_label).is_some_and(|role| node_roles.contains(&role)) {
-            cluster.set_node(
-                name,
-                if container["State"]["Status"] == "running" { State::Running } else { State::Stopped },
-            )?;
+            cluster.set_node(name, if runs(container) { State::Running } else { State::Stopped })?;
         }
     }
     let has_nodes =

@@ -17,7 +17,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use futures::future::{BoxFuture, try_join_all};
-use loadproof_cluster::progress;
+use loadproof_cluster::{cache::Cache, progress};
 use serde::Serialize;
 
 pub(crate) use self::{
@@ -31,7 +31,7 @@ pub(crate) use self::{
 };
 use crate::{
     Lab, fingerprint, host,
-    parts::image::{ARCHIVE, Recipe, Sources},
+    parts::image::{ARCHIVE, Recipe},
 };
 
 /// Raise it when the same inputs are to give another result.
@@ -82,15 +82,14 @@ impl Lab {
 
     async fn build(&self, part: &Part, folder: &Path) -> Result<()> {
         let _step = progress::step(format!("lab: setting up {}", part.title()));
-        let sources = Sources(self.cache.clone());
         match part {
             Part::Go(module) => module.build(self, folder).await,
             Part::Conda(packages) => packages.install(folder).await,
             Part::DebianFiles(packages) => packages.unpack(self, folder).await,
             Part::DebianSystem(packages) => packages.install(self, &folder.join(ARCHIVE)).await,
             Part::Programs(programs) => programs.build(self, folder).await,
-            Part::Store(images) => store::fill(images, &sources, folder).await,
-            Part::Image(recipe) => recipe.write(&sources, &folder.join(ARCHIVE)).await,
+            Part::Store(images) => store::fill(images, &self.cache, folder).await,
+            Part::Image(recipe) => recipe.write(&self.cache, &folder.join(ARCHIVE)).await,
             Part::Bootable(packages) => disk::make_bootable(self, packages, folder).await,
         }
     }
@@ -110,6 +109,11 @@ impl Part {
             Self::Image(recipe) => format!("images/{}", recipe.short_name()),
         };
         format!("lab/{name}-{}", self.fingerprint())
+    }
+
+    /// Where it is, once it is built.
+    fn folder(&self, cache: &Cache) -> PathBuf {
+        cache.root().join(self.key())
     }
 
     pub(crate) fn fingerprint(&self) -> String {

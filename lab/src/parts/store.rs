@@ -3,23 +3,20 @@
 use std::{fs, path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use loadproof_cluster::store::containerd;
+use loadproof_cluster::{cache::Cache, store::containerd};
 use loadproof_model::text;
 use rustix::process::{getegid, geteuid};
 use serde_json::json;
 
 use super::{NODE_PROGRAMS, Part};
-use crate::{
-    host,
-    parts::image::{Recipe, Sources},
-};
+use crate::{host, parts::image::Recipe};
 
 /// containerd 2 reads the database of 1.7, so one folder serves both kinds of node.
 pub(super) const CONTAINERD: Part = Part::DebianFiles(NODE_PROGRAMS);
 
 /// Runs a containerd that can only store images, which needs no root, and imports them pinned and not unpacked.
-pub(super) async fn fill(images: &[Recipe], sources: &Sources, folder: &Path) -> Result<()> {
-    let programs = sources.folder(&CONTAINERD).join("usr/bin");
+pub(super) async fn fill(images: &[Recipe], cache: &Cache, folder: &Path) -> Result<()> {
+    let programs = CONTAINERD.folder(cache).join("usr/bin");
     // Not in the cache, whose path may be too long for a socket.
     let state = tempfile::tempdir_in("/tmp")?;
     let [socket, config, log] = ["sock", "config.toml", "log"].map(|name| state.path().join(name));
@@ -36,7 +33,7 @@ pub(super) async fn fill(images: &[Recipe], sources: &Sources, folder: &Path) ->
         let work = tempfile::tempdir_in(folder)?;
         let archive = work.path().join("image.tar");
         for image in images {
-            image.write(sources, &archive).await?;
+            image.write(cache, &archive).await?;
             for command in containerd::preload(&programs, &socket, &archive, &image.name()) {
                 host::build_command(&command.words[0]).args(&command.words[1..]).output().await?;
             }

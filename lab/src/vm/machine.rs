@@ -127,16 +127,8 @@ impl Machine {
         host::build_command(program)
             .dir(&self.folder)
             .args(BARE_MACHINE)
-            .args([
-                "-accel",
-                accelerator,
-                "-cpu",
-                processor,
-                "-smp",
-                &processors.to_string(),
-                "-m",
-                &MEBIBYTES.to_string(),
-            ])
+            .args(["-accel", accelerator, "-cpu", processor])
+            .args(["-smp", &processors.to_string(), "-m", &MEBIBYTES.to_string()])
             .args(["-append", &kernel_flags, "-kernel"])
             .arg(self.system.join(disk::KERNEL))
             .arg("-initrd")

@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, fs::File, io::Write};
 
+use oci_spec::image::Descriptor;
 use rstest::rstest;
 
 use super::{ArchiveFiles, DigestNames, Image, Runs};
@@ -27,10 +28,16 @@ fn bytes(files: &Files) -> Vec<u8> {
     bytes
 }
 
-fn read(bytes: &[u8]) -> Result<Vec<Image>, String> {
-    ArchiveFiles::of_stream(bytes, &HashSet::new())
-        .and_then(|kept| Ok(kept.named_images(&nodes(), &DigestNames::default())?.0))
-        .map_err(|error| format!("{error:#}"))
+fn images(kept: &ArchiveFiles) -> anyhow::Result<Vec<Image>> {
+    Ok(kept.named_images(&nodes(), &DigestNames::default())?.0)
+}
+
+fn read(bytes: &[u8]) -> anyhow::Result<Vec<Image>> {
+    images(&ArchiveFiles::of_stream(bytes, &HashSet::new())?)
+}
+
+fn add(files: &mut Files, image: &Content) -> Descriptor {
+    files.add_image(image, Compression::None, &Compression::None.media_type()).unwrap()
 }
 
 fn oci(name: &str, image: &Content) -> (Files, String) {
@@ -59,10 +66,7 @@ fn a_file_gives_the_same_layers_however_it_is_compressed(
         (tempfile::tempdir().unwrap(), [["base", "a"], ["base", "b"]].map(|layers| content("amd64", &layers)));
     let path = folder.path().join("images");
     Files::docker([("a:v1", &a), ("b:v1", &b)]).write(&path, compression).unwrap();
-    let (images, _) = ArchiveFiles::of_file(File::open(path).unwrap())
-        .unwrap()
-        .named_images(&nodes(), &DigestNames::default())
-        .unwrap();
+    let images = images(&ArchiveFiles::of_file(File::open(path).unwrap()).unwrap()).unwrap();
     let mut text = Vec::new();
     images
         .iter()
@@ -74,8 +78,6 @@ fn a_file_gives_the_same_layers_however_it_is_compressed(
 #[test]
 fn a_sparse_index_gives_the_nodes_platform_and_keeps_its_digest() {
     let mut files = Files::default();
-    let add =
-        |files: &mut Files, image| files.add_image(image, Compression::None, &Compression::None.media_type()).unwrap();
     let [own, foreign] = ["amd64", "arm64"].map(|architecture| content(architecture, &[architecture]));
     let children = vec![add(&mut Files::default(), &foreign), add(&mut files, &own)];
     let index = files.add_index(children);
@@ -92,7 +94,7 @@ fn a_layer_that_no_node_needs_is_not_kept() {
     let image = content("amd64", &["base", "top"]);
     let unneeded = [image.layers[0].digest().to_string()].into();
     let kept = ArchiveFiles::of_stream(&bytes(&Files::docker([("app:v1", &image)]))[..], &unneeded).unwrap();
-    let (images, _) = kept.named_images(&nodes(), &DigestNames::default()).unwrap();
+    let images = images(&kept).unwrap();
     assert_eq!(
         Vec::from_iter(images[0].layers.iter().map(|layer| (layer.size, layer.blob.is_some()))),
         [(4, false), (3, true)]
@@ -117,7 +119,7 @@ fn what_cannot_be_loaded_is_refused_with_its_cause() {
         (named("v1", "amd64"), "has no whole name"),
         (named(&format!("app@sha256:{}", "0".repeat(64)), "amd64"), "a digest that its content does not have"),
     ] {
-        let error = read(&archive).unwrap_err();
+        let error = format!("{:#}", read(&archive).unwrap_err());
         assert!(error.contains(cause), "{error}");
     }
 }
@@ -135,7 +137,7 @@ fn an_emulated_build_is_taken_last_and_without_its_index(
     let (mut files, mut absent) = (Files::default(), Files::default());
     let children = listed.iter().map(|architecture| {
         let files = if present.contains(architecture) { &mut files } else { &mut absent };
-        files.add_image(&content(architecture, &["a"]), Compression::None, &Compression::None.media_type()).unwrap()
+        add(files, &content(architecture, &["a"]))
     });
     let children = children.collect();
     let index = files.add_index(children);
@@ -158,9 +160,7 @@ fn an_emulated_build_is_taken_last_and_without_its_index(
 #[test]
 fn a_name_from_outside_goes_to_the_image_with_its_digest_and_earlier_builds_are_left_out() {
     let mut files = Files::default();
-    let builds = ["old", "new"].map(|layer| {
-        files.add_image(&content("amd64", &[layer]), Compression::None, &Compression::None.media_type()).unwrap()
-    });
+    let builds = ["old", "new"].map(|layer| add(&mut files, &content("amd64", &[layer])));
     files.name(builds.iter().map(|build| ("", build.clone())).collect());
     let folder = tempfile::tempdir().unwrap();
     tar::Archive::new(&bytes(&files)[..]).unpack(&folder).unwrap();

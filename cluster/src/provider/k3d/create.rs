@@ -27,13 +27,8 @@ pub(super) fn recipe(plan: &CellPlan, blueprint: &Blueprint) -> Result<Recipe> {
     let mut create = k3d
         .clone()
         .args(["cluster", "create", name, "--image", &blueprint.node_image, "--network", name])
-        .args([
-            "--api-port",
-            &format!("127.0.0.1:{port}"),
-            "--timeout",
-            &patience::seconds(BOOT_LIMIT_S),
-            "--no-rollback",
-        ])
+        .args(["--api-port", &format!("127.0.0.1:{port}")])
+        .args(["--timeout", &patience::seconds(BOOT_LIMIT_S), "--no-rollback"])
         .args(["--kubeconfig-update-default=false", "--kubeconfig-switch-context=false"]);
     create = match blueprint.user_config {
         Some(_) => create.args(["--config", CONFIG]),

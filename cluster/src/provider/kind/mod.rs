@@ -124,18 +124,8 @@ impl Provider for Kind {
 
 fn create(plan: &CellPlan, name: &str, node_image: &str) -> Command {
     Command::new(&plan.provider.program)
-        .args([
-            "create",
-            "cluster",
-            "--name",
-            name,
-            "--image",
-            node_image,
-            "--config",
-            CONFIG,
-            "--kubeconfig",
-            KUBECONFIG,
-        ])
+        .args(["create", "cluster", "--name", name, "--image", node_image])
+        .args(["--config", CONFIG, "--kubeconfig", KUBECONFIG])
         // Otherwise all clusters share the network `kind`, which is never removed.
         .env(&format!("KIND_EXPERIMENTAL_{}_NETWORK", plan.runtime.kind.to_string().to_uppercase()), name)
 }

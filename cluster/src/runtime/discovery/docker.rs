@@ -7,7 +7,7 @@ use loadproof_model::cell::RuntimeKind;
 use super::{
     Discovery, Obstacle,
     engine::{self, DOCKERS_SOCKET, Engine, NoAnswer},
-    on_path, socket_of,
+    on_path, refuses, socket_of,
 };
 use crate::{command::Command, setting};
 
@@ -20,21 +20,24 @@ pub(super) async fn find() -> Discovery {
     }
     let address = match address(&program).await {
         Ok(address) => address,
-        Err(obstacle) => return obstacle.into(),
+        Err(obstacle) => return Discovery::Refuses(obstacle),
     };
-    let Some(socket) = socket_of(&address) else { return Obstacle::remote(RuntimeKind::Docker, &address).into() };
+    let Some(socket) = socket_of(&address) else {
+        return Discovery::Refuses(Obstacle::remote(RuntimeKind::Docker, &address));
+    };
     let is_expected = socket != Path::new(DOCKERS_SOCKET) || is_engine_installed();
     judge(engine::ask(&socket).await, &program, &socket, is_expected)
 }
 
 /// `is_expected`: the user named this socket or installed an engine, so silence means stopped, not absent.
 fn judge(answer: Result<Engine, NoAnswer>, program: &Path, socket: &Path, is_expected: bool) -> Discovery {
-    let refuses = |why: String, mend: &str| Discovery::Refuses { why, mend: mend.to_owned() };
     match answer {
         Ok(engine) if engine.kind == RuntimeKind::Podman => {
             Discovery::Absent(format!("the engine on {} is podman", socket.display()))
         }
-        Ok(engine) if engine.rootless && !engine.has_controllers => Obstacle::no_delegation(RuntimeKind::Docker).into(),
+        Ok(engine) if engine.rootless && !engine.has_controllers => {
+            Discovery::Refuses(Obstacle::no_delegation(RuntimeKind::Docker))
+        }
         Ok(engine) => Discovery::Found(engine.into_runtime(program, socket)),
         Err(silence @ NoAnswer::NoSocket(_)) if !is_expected => {
             Discovery::Absent(format!("{} is a client with no engine: {silence}", program.display()))
@@ -67,7 +70,7 @@ async fn without_client(why: &str) -> Discovery {
         && engine::ask(&socket).await.is_ok_and(|engine| engine.kind == RuntimeKind::Docker)
     {
         let why = format!("Docker answers on {}, but {why}", socket.display());
-        return Discovery::Refuses { why, mend: "put Docker's own client first on PATH".to_owned() };
+        return refuses(why, "put Docker's own client first on PATH");
     }
     Discovery::Absent(why.to_owned())
 }
@@ -100,7 +103,7 @@ mod tests {
     fn only_a_bare_client_is_absent(#[case] silence: NoAnswer, #[case] is_expected: bool, #[case] hint: Option<&str>) {
         match (judge(Err(silence), Path::new("docker"), Path::new("s"), is_expected), hint) {
             (Discovery::Absent(_), None) => {}
-            (Discovery::Refuses { mend, .. }, Some(hint)) => assert!(mend.contains(hint), "{mend}"),
+            (Discovery::Refuses(Obstacle { mend, .. }), Some(hint)) => assert!(mend.contains(hint), "{mend}"),
             other => panic!("{other:?}"),
         }
     }

@@ -28,12 +28,7 @@ pub enum Discovery {
     /// There is none, for this reason. Only this allows the lab's.
     Absent(String),
     /// It is there, but we cannot use it.
-    Refuses {
-        /// What is wrong.
-        why: String,
-        /// What the user can do about it.
-        mend: String,
-    },
+    Refuses(Obstacle),
 }
 
 /// Looks for the user's own runtime. Starts nothing.
@@ -66,15 +61,13 @@ impl Discovery {
             Self::Found(runtime) => Ok(Some(runtime)),
             Self::PodmanWithoutService { program } => Ok(Some(Runtime::of_client(kind, program))),
             Self::Absent(_) => Ok(None),
-            Self::Refuses { why, mend } => Err(anyhow!("{kind} does not answer: {why} ({mend})")),
+            Self::Refuses(Obstacle { why, mend }) => Err(anyhow!("{kind} does not answer: {why} ({mend})")),
         }
     }
 }
 
-impl From<Obstacle> for Discovery {
-    fn from(Obstacle { why, mend }: Obstacle) -> Self {
-        Self::Refuses { why, mend }
-    }
+fn refuses(why: String, mend: &str) -> Discovery {
+    Discovery::Refuses(Obstacle { why, mend: mend.to_owned() })
 }
 
 /// What keeps this runtime's client from reading the files that a run hands it.

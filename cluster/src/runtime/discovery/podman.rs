@@ -13,7 +13,7 @@ use super::{
     Discovery, Obstacle,
     engine::{self, NoAnswer, PODMAN_SETTINGS},
     obstacles::{KIND_CONTROLLERS, lacks_delegation},
-    on_path, socket_of,
+    on_path, refuses, socket_of,
 };
 use crate::{command::Command, setting};
 
@@ -44,12 +44,12 @@ pub(super) async fn find_installed() -> Discovery {
         return through_connection(&program).await;
     }
     if !is_root() && lacks_delegation(&KIND_CONTROLLERS) {
-        return Obstacle::no_delegation(RuntimeKind::Podman).into();
+        return Discovery::Refuses(Obstacle::no_delegation(RuntimeKind::Podman));
     }
     match info(Command::new(&program)).await {
         Ok(info) if info["host"]["serviceIsRemote"] == true => through_connection(&program).await,
         Ok(info) => local(program, Path::new(info["store"]["graphRoot"].as_str().unwrap_or_default())).await,
-        Err(error) => Discovery::Refuses { why: format!("{error:#}"), mend: "make `podman info` work".to_owned() },
+        Err(error) => refuses(format!("{error:#}"), "make `podman info` work"),
     }
 }
 
@@ -73,10 +73,10 @@ async fn through_connection(program: &Path) -> Discovery {
     let connections = json(list).await.unwrap_or_default();
     match chosen_address(&connections, setting("CONTAINER_CONNECTION").as_deref()) {
         Some(address) => at_address(program, address).await,
-        None => Discovery::Refuses {
-            why: "podman has no connection to an engine".to_owned(),
-            mend: "run `podman machine init --now`, or choose one from `podman system connection list`".to_owned(),
-        },
+        None => refuses(
+            "podman has no connection to an engine".to_owned(),
+            "run `podman machine init --now`, or choose one from `podman system connection list`",
+        ),
     }
 }
 
@@ -86,15 +86,14 @@ async fn at_address(program: &Path, address: &str) -> Discovery {
         None => machine_socket(&machines(program).await.unwrap_or_default(), address),
     };
     let Some(socket) = socket_of(address).or(forwarded) else {
-        return Obstacle::remote(RuntimeKind::Podman, address).into();
+        return Discovery::Refuses(Obstacle::remote(RuntimeKind::Podman, address));
     };
-    let refuses = |why: String, mend: &str| Discovery::Refuses { why, mend: mend.to_owned() };
     match engine::ask(&socket).await {
         Ok(engine) if engine.kind != RuntimeKind::Podman => {
             refuses(format!("the engine on {} is Docker", socket.display()), "correct CONTAINER_HOST")
         }
         Ok(engine) if engine.rootless && !service_has_controllers(program, &socket).await => {
-            Obstacle::no_delegation(RuntimeKind::Podman).into()
+            Discovery::Refuses(Obstacle::no_delegation(RuntimeKind::Podman))
         }
         Ok(engine) => {
             let engine_socket = path_behind_ssh(address).map_or(socket.clone(), PathBuf::from);

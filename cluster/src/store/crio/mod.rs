@@ -157,16 +157,8 @@ fn copy(from: &str, to: &str) -> Command {
 
 /// In turns, so that the reload that ends the wait is one that began after the file was written.
 fn configure(file: &str, text: &str) -> Command {
-    Command::of([
-        "flock",
-        "/run/loadproof-crio.lock",
-        "sh",
-        "-ec",
-        &one_line(include_str!("configure.sh")),
-        "-",
-        file,
-        text,
-    ])
+    let script = one_line(include_str!("configure.sh"));
+    Command::of(["flock", "/run/loadproof-crio.lock", "sh", "-ec", &script, "-", file, text])
 }
 
 /// A script without its comments, as it is printed in fixes and reproducers.

@@ -30,9 +30,6 @@ use crate::parts::{LIBRARIES, LOADER, Part};
 /// What Go programs built with cgo link to, and iptables' plugins.
 const C_LIBRARY: [&str; 5] = ["libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "libresolv.so.2"];
 
-/// Where parts are, once they are built.
-pub(crate) struct Sources(pub Cache);
-
 enum Entry {
     File(PathBuf),
     Text(String),
@@ -40,23 +37,17 @@ enum Entry {
     Folder { mode: u32 },
 }
 
-impl Sources {
-    pub(crate) fn folder(&self, part: &Part) -> PathBuf {
-        self.0.root().join(part.key())
-    }
-}
-
 impl Recipe {
-    pub(crate) async fn write(&self, sources: &Sources, path: &Path) -> Result<()> {
+    pub(crate) async fn write(&self, cache: &Cache, path: &Path) -> Result<()> {
         let mut layers = Vec::new();
         for layer in &self.layers {
             let blob = match layer {
                 Layer::Whole(part) => {
-                    let source = sources.folder(part).join(ARCHIVE);
+                    let source = part.folder(cache).join(ARCHIVE);
                     spawn_blocking(|| Blob::new(move |out| io::copy(&mut open(&source)?, out).map(drop)))
                 }
                 Layer::Items(items) => {
-                    let entries = entries(items, sources).await?;
+                    let entries = entries(items, cache).await?;
                     spawn_blocking(|| Blob::new(move |out| write_layer(&entries, out)))
                 }
             };
@@ -70,13 +61,13 @@ impl Recipe {
 }
 
 /// Every path of a layer, with the folders that lead to it. The map's order puts a folder before what it holds.
-async fn entries(items: &[Item], sources: &Sources) -> Result<BTreeMap<PathBuf, Entry>> {
+async fn entries(items: &[Item], cache: &Cache) -> Result<BTreeMap<PathBuf, Entry>> {
     let mut entries: BTreeMap<PathBuf, Entry> = BTreeMap::new();
     for item in items {
         match item {
-            Item::Copy { part, from, to } => entries.extend(walk(&sources.folder(part).join(from), Path::new(to))?),
+            Item::Copy { part, from, to } => entries.extend(walk(&part.folder(cache).join(from), Path::new(to))?),
             Item::Libraries { packages, programs } => {
-                let root = sources.folder(&Part::DebianFiles(packages.clone()));
+                let root = Part::DebianFiles(packages.clone()).folder(cache);
                 let file = |name: &str| Entry::File(root.join(LIBRARIES).join(name));
                 entries.insert(Path::new("lib64").join(LOADER), file(LOADER));
                 for name in library_names(&root, programs).await? {
@@ -181,14 +172,14 @@ mod tests {
     #[tokio::test]
     async fn the_archive_holds_the_recipe_under_true_digests() {
         let folder = tempfile::tempdir().unwrap();
-        let (sources, part) = (Sources(Cache::at(folder.path())), Part::Conda(CondaPackages::go()));
-        fs::create_dir_all(sources.folder(&part).join("bin")).unwrap();
-        fs::write(sources.folder(&part).join("bin/data"), "from a part").unwrap();
+        let (cache, part) = (Cache::at(folder.path()), Part::Conda(CondaPackages::go()));
+        fs::create_dir_all(part.folder(&cache).join("bin")).unwrap();
+        fs::write(part.folder(&cache).join("bin/data"), "from a part").unwrap();
         let items = [copy(&part, "bin", &["data"], "opt/deep"), links("opt", ["link"], "deep"), own_files("k3d-tools")];
         let recipe =
             Recipe { naming: Naming::Exact("a.test/b:c".into()), config: json!({}), layers: vec![layer(items)] };
         let (path, unpacked) = (folder.path().join("image.tar"), folder.path().join("unpacked"));
-        recipe.write(&sources, &path).await.unwrap();
+        recipe.write(&cache, &path).await.unwrap();
 
         tar::Archive::new(File::open(path).unwrap()).unpack(&unpacked).unwrap();
         let read = |name: &str| fs::read(unpacked.join(name)).unwrap();

@@ -10,10 +10,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::Result;
 use loadproof_cluster::{progress, runtime::Runtime};
 
-pub(crate) use self::{
-    archive::{Sources, header},
-    recipe::Recipe,
-};
+pub(crate) use self::{archive::header, recipe::Recipe};
 use crate::{Lab, parts::Part};
 
 /// The name of the file in a cache entry that is one archive.

@@ -60,16 +60,13 @@ impl Tar {
         Self::layout(|tar| [named(tar.image(OWN, layers), name)])
     }
 
-    pub fn docker(names: &[&str], layers: &[Vec<u8>]) -> Self {
-        Self::docker_with(&config(OWN, layers), names, layers)
-    }
-
     /// The config comes first, then `0/layer.tar` and so on, then `manifest.json`.
-    pub fn docker_with(config: &Value, names: &[&str], layers: &[Vec<u8>]) -> Self {
+    pub fn docker(names: &[&str], layers: &[Vec<u8>]) -> Self {
+        let config = config(OWN, layers).to_string();
         let mut tar = Self::default();
-        let config_path = format!("{}.json", &digest(config.to_string().as_bytes())[7..]);
+        let config_path = format!("{}.json", &digest(config.as_bytes())[7..]);
         let paths: Vec<String> = (0..layers.len()).map(|number| format!("{number}/layer.tar")).collect();
-        tar.file(&config_path, config.to_string());
+        tar.file(&config_path, config);
         paths.iter().zip(layers).for_each(|(path, layer)| tar.file(path, layer.clone()));
         tar.file("manifest.json", json!([{"Config": config_path, "RepoTags": names, "Layers": paths}]).to_string());
         tar

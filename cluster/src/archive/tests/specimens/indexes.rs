@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer::*, Specimen, both, builder::*, each};
+use super::{Answer::*, Specimen, both, builder::*, each, taken_by_2};
 
 const FOREIGN: &str = "application/vnd.docker.image.rootfs.foreign.diff.tar.gzip";
 
@@ -79,25 +79,10 @@ pub fn all() -> Vec<Specimen> {
             Warned("with containerd 1.7"),
         ),
         both("unmarked-own-first", indexed(|tar| [own(tar), other(tar)].map(unmarked)), Sound),
-        each(
-            "unmarked-own-last",
-            indexed(|tar| [other(tar), own(tar)].map(unmarked)),
-            Refused(first_only),
-            Taken(first_only),
-        ),
-        each("empty-index", indexed(|_| []), Refused("offers nothing"), Taken("offers nothing")),
-        each(
-            "listed-as-json",
-            listed(|entry| with(entry, "mediaType", "application/json")),
-            Refused(no_image),
-            Taken(no_image),
-        ),
-        each(
-            "child-listed-as-json",
-            indexed(|tar| [with(own(tar), "mediaType", "application/json")]),
-            Refused(no_image),
-            Taken(no_image),
-        ),
+        taken_by_2("unmarked-own-last", indexed(|tar| [other(tar), own(tar)].map(unmarked)), first_only),
+        taken_by_2("empty-index", indexed(|_| []), "offers nothing"),
+        taken_by_2("listed-as-json", listed(|entry| with(entry, "mediaType", "application/json")), no_image),
+        taken_by_2("child-listed-as-json", indexed(|tar| [with(own(tar), "mediaType", "application/json")]), no_image),
         both("listed-without-a-type", listed(|entry| with(entry, "mediaType", "")), Refused("with no media type")),
         both("listed-without-a-size", listed(|entry| with(entry, "size", 0)), Refused("without a valid size")),
         both(

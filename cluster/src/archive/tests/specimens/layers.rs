@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tar::EntryType;
 
-use super::{Answer::*, Specimen, both, builder::*, each};
+use super::{Answer::*, Specimen, both, builder::*, each, taken_by_2};
 
 const DOCKER_PLAIN: &str = "application/vnd.docker.image.rootfs.diff.tar";
 const DOCKER_ZSTD: &str = "application/vnd.docker.image.rootfs.diff.tar.zstd";
@@ -45,8 +45,8 @@ pub fn all() -> Vec<Specimen> {
         both("zstd-called-gzip", typed(GZIP, zstd), Sound),
         both("gzip-called-dockers-plain", typed(DOCKER_PLAIN, gzip), Sound),
         each("dockers-zstd", typed(DOCKER_ZSTD, zstd), Refused(uncounted), Warned("with containerd 1.7")),
-        each("unknown-layer-type", typed("application/octet-stream", gzip), Refused(uncounted), Taken(uncounted)),
-        each("empty-layer-type", typed("", gzip), Refused("has no media type"), Taken("has no media type")),
+        taken_by_2("unknown-layer-type", typed("application/octet-stream", gzip), uncounted),
+        taken_by_2("empty-layer-type", typed("", gzip), "has no media type"),
         both(
             "one-unknown-layer-type",
             image(&layers(), &[(PLAIN, first.clone()), ("text/plain", second.clone())]),
@@ -106,13 +106,8 @@ pub fn configs() -> Vec<Specimen> {
             edited(with(sound.clone(), "config", json!({"Cmd": ["/app"]}))),
             Warned("was changed after"),
         ),
-        each("config-edited-wrongly", edited(bare_command.clone()), Refused(expects_list), Taken(expects_list)),
-        each(
-            "config-with-a-bare-command",
-            configured(&bare_command, &blobs),
-            Refused(expects_list),
-            Taken(expects_list),
-        ),
+        taken_by_2("config-edited-wrongly", edited(bare_command.clone()), expects_list),
+        taken_by_2("config-with-a-bare-command", configured(&bare_command, &blobs), expects_list),
         both(
             "config-with-nulls",
             configured(&with(sound.clone(), "config", json!({"Cmd": null, "Labels": null})), &blobs),
@@ -131,12 +126,7 @@ pub fn configs() -> Vec<Specimen> {
             Refused("the config is missing"),
         ),
         both("config-lists-too-few", image(&layers()[..1], &blobs), Refused("lists 1 layer, but the manifest has 2")),
-        each(
-            "manifest-lists-none",
-            image(&layers(), &[]),
-            Refused("but the manifest has 0"),
-            Taken("but the manifest has 0"),
-        ),
+        taken_by_2("manifest-lists-none", image(&layers(), &[]), "but the manifest has 0"),
         both("wrong-size", wrong_size, Warned("wrong size")),
     ]
 }

@@ -48,6 +48,11 @@ fn both(name: &'static str, bytes: impl Into<Vec<u8>>, answer: Answer) -> Specim
     each(name, bytes, answer, answer)
 }
 
+/// containerd 1.7 refuses it and 2 takes it, with the same finding.
+fn taken_by_2(name: &'static str, bytes: impl Into<Vec<u8>>, words: &'static str) -> Specimen {
+    each(name, bytes, Answer::Refused(words), Answer::Taken(words))
+}
+
 fn each(name: &'static str, bytes: impl Into<Vec<u8>>, old: Answer, new: Answer) -> Specimen {
     Specimen { name, bytes: bytes.into(), answers: [old, new] }
 }
