@@ -13,7 +13,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use loadproof_cluster::{cache::Cache, plan::CellPlan, progress};
-use loadproof_harness::setup::{self, Choices, Needs};
+use loadproof_harness::{
+    catalogue::Sidecar,
+    setup::{self, Choices},
+};
 use loadproof_lab::{Lab, Setup};
 use loadproof_model::{
     Error::BadInput,
@@ -92,7 +95,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     }
     let program = std::path::absolute(args.program.unwrap_or(target.join("release/loadproof")))?;
     // This warms the cache, and keeps a lab runtime up from one run to the next.
-    let prepared = setup::prepare(&choices, Needs { registry: true, proxy: true }).await?;
+    let prepared = setup::prepare(&choices, &[Sidecar::Registry, Sidecar::Proxy]).await?;
     ensure!(prepared.errors.is_empty(), "{}", prepared.errors.join("\n"));
     // The kubectl on PATH may be a wrapper, whose time would count as the tools'.
     let kubectl = match which::which("kubectl") {

@@ -34,7 +34,7 @@ pub(crate) async fn work() -> Result<Exit> {
         Scenario { name: "scale", story: "", cause: "", advice: "", links: &[], is_seed: false, checks: checks.into() };
     let job = Job::of_this_process()?;
     let cases = scenario.cases(job.plan.provider.kind, job.plan.runtime.kind);
-    let cell = Cell::new(job, loadproof_scenarios::expectations()?, drop)?;
+    let cell = Cell::new(job, loadproof_scenarios::expectations()?, Vec::new(), None, drop)?;
     let mut reports = Vec::new();
     for case in &cases {
         reports.push(cell.run(case, Mode::Honest).await.report);

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args as _, FromArgMatches};
 use loadproof_cluster::{api, plan::CellPlan, progress, wait};
 use loadproof_harness::{
-    catalogue::Case,
+    catalogue::{Case, Sidecar},
     job::{Job, Settings},
     keeper::sweep,
-    setup::{self, Choices, Needs},
+    setup::{self, Choices},
 };
 use loadproof_model::text;
 
@@ -35,7 +35,7 @@ pub(super) async fn run(args: &Args, programs: &Programs, tally: &mut Tally) {
         let cases = cell.cases(&args.scenarios, args.long);
         let work = async {
             let has_sidecars = cases.iter().any(|case| !case.check.sidecars.is_empty());
-            let needs = Needs { registry: has_sidecars, proxy: has_sidecars };
+            let needs: &[Sidecar] = if has_sidecars { &[Sidecar::Registry, Sidecar::Proxy] } else { &[] };
             let prepared = setup::prepare(&choices_for(cell, &args.choices)?, needs).await?;
             let outcome = match prepared.cells.iter().find(|plan| plan.provider.kind == cell.provider) {
                 Some(plan) => run_cell(cell, plan, &cases, programs).await,
