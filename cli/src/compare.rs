@@ -67,7 +67,7 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
         let flaws = Vec::from_iter(flawed.iter().flat_map(|side| &side.flaws));
         answer::print_json(exit, [as_json(&comparison), json!({"incomplete": incomplete, "flaws": flaws})])?;
     } else {
-        progress::say(&loadproof_model::text::inert(&as_lines(&comparison, &flawed).join("\n")));
+        progress::say(&text::inert(&as_lines(&comparison, &flawed).join("\n")));
     }
     Ok(exit)
 }

@@ -15,18 +15,14 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     progress::say(&format!("{}, {}", text::count(sources.len(), "report"), text::count(merged.cells.len(), "cell")));
     for cell in &merged.cells {
         let checks = text::count(cell.checks.len(), "check");
-        progress::say(&format!(
-            "  {}: {checks}, {}",
-            terminal::title(cell),
-            loadproof_model::text::inert(&days(cell, &sources))
-        ));
+        progress::say(&format!("  {}: {checks}, {}", terminal::title(cell), text::inert(&days(cell, &sources))));
     }
     progress::say(&terminal::summary(&merged));
     report::publish_to_github(&merged);
     if let Some(out) = &out {
         report::write_all(&merged, out)?;
         if is_out_taken {
-            progress::note(&loadproof_model::text::inert(&format!(
+            progress::note(&text::inert(&format!(
                 "--out holds a run's report, so the merged one is in {}",
                 out.display()
             )));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indicatif::HumanBytes;
 use loadproof_cluster::archive::{Archive, Containerd, Image, Platform};
-use loadproof_diagnose::inspect::{Inspection, Question, inspect};
+use loadproof_diagnose::inspect::{Inspection, inspect};
 use loadproof_model::{
     exit::Exit,
     text::{self, short_id},
@@ -32,8 +32,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<Exit> {
-    let question = Question { sources: args.sources, containerd: args.containerd, platform: args.platform };
-    let Inspection { archives, answer, .. } = inspect(&question).await?;
+    let Inspection { archives, answer } = inspect(&args.sources, args.containerd, args.platform.as_ref()).await?;
     if args.json {
         answer::print_json(answer.exit(), [listing(&archives), json!(answer)])?;
         return Ok(answer.exit());

@@ -51,7 +51,7 @@ impl Reference {
     pub fn lookup_name(&self) -> String {
         match &self.digest {
             Some(digest) => format!("{}@{digest}", self.repository()),
-            None => format!("{}:{}", self.repository(), self.tag.as_deref().unwrap_or("latest")),
+            None => format!("{}:{}", self.repository(), self.tag_or_latest()),
         }
     }
 
@@ -154,15 +154,9 @@ mod tests {
     #[case("host:5000/a/b", "host:5000/a/b:latest")]
     #[case("host:5000", "docker.io/library/host:5000")]
     #[case("[::1]:5000/a:v1", "[::1]:5000/a:v1")]
+    #[case::a_digest_wins_over_a_tag(&format!("x.test/a:v1@sha256:{:064}", 1), &format!("x.test/a@sha256:{:064}", 1))]
     fn names_are_completed(#[case] text: &str, #[case] name: &str) {
         assert_eq!(text.parse::<Reference>().unwrap().lookup_name(), name);
-    }
-
-    #[test]
-    fn a_digest_wins_over_a_tag() {
-        let digest = format!("sha256:{}", "a".repeat(64));
-        let reference: Reference = format!("example.test/app:v1@{digest}").parse().unwrap();
-        assert_eq!(reference.lookup_name(), format!("example.test/app@{digest}"));
     }
 
     #[rstest]

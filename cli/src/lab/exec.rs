@@ -3,7 +3,6 @@
 use std::{ffi::OsString, os::unix::process::ExitStatusExt};
 
 use anyhow::{Context, Result};
-use clap::Args;
 use loadproof_cluster::{cache::Cache, command::Command};
 use loadproof_harness::setup::{Choices, containerd_release, words::word};
 use loadproof_lab::{ContainerdRelease, Kubernetes, RuntimeVersion, pinned_version};
@@ -14,7 +13,7 @@ use loadproof_model::{
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
-#[derive(Debug, Args)]
+#[derive(Debug, clap::Args)]
 #[command(after_help = VARIABLES)]
 pub(crate) struct Exec {
     /// The lab's runtime to use

@@ -15,20 +15,11 @@ use loadproof_model::{
     finding::{Finding, FindingId},
 };
 
-pub(crate) use self::source::label;
-pub(crate) use self::{merge::check_for_merge, source::read_archive};
+pub(crate) use self::{
+    merge::check_for_merge,
+    source::{label, read_path},
+};
 use crate::answer::Answer;
-
-/// What to inspect, and for which nodes.
-#[derive(Clone, Debug, Default)]
-pub struct Question {
-    /// Each is an archive, `-` for standard input, an OCI folder, or the name of an image of the host.
-    pub sources: Vec<PathBuf>,
-    /// The nodes' containerd.
-    pub containerd: Containerd,
-    /// The platform that every image must be for. Without it, one that is not for this machine is only a warning.
-    pub platform: Option<Platform>,
-}
 
 /// What the sources hold.
 #[derive(Debug)]
@@ -40,22 +31,24 @@ pub struct Inspection {
 }
 
 /// Judges each source as a load of its own, and warns of what goes wrong when all are loaded.
-pub async fn inspect(question: &Question) -> Result<Inspection> {
-    if question.sources.iter().filter(|path| *path == Path::new("-")).count() > 1 {
+///
+/// A source is an archive, `-` for standard input, an OCI folder, or the name of an image of the host. Every image must
+/// be for the `required` platform. Without one, an image that is not for this machine is only a warning.
+pub async fn inspect(sources: &[PathBuf], containerd: Containerd, required: Option<&Platform>) -> Result<Inspection> {
+    if sources.iter().filter(|path| *path == Path::new("-")).count() > 1 {
         return Err(Error::BadInput("only one archive can be standard input".to_owned()).into());
     }
-    let platform = question.platform.clone().unwrap_or_else(Platform::of_this_machine);
-    let importer = Importer::new(question.containerd, platform);
+    let importer = Importer::new(containerd, required.cloned().unwrap_or_else(Platform::of_this_machine));
     let (mut archives, mut all) = (Vec::new(), Answer::default());
-    for path in &question.sources {
+    for path in sources {
         let (label, archive) = source::read(path, &importer).await?;
-        let mut answer = judge(&archive, question).await;
+        let mut answer = judge(&archive, required).await;
         if path != "-" && path.is_dir() {
             answer
                 .warnings
                 .push("a node takes no folder; pack it first, as in `tar -C FOLDER -chf image.tar .`".to_owned());
         }
-        if question.sources.len() > 1 {
+        if sources.len() > 1 {
             answer.findings.iter_mut().for_each(|finding| finding.evidence.insert(0, format!("in {label}")));
             answer
                 .warnings
@@ -69,11 +62,11 @@ pub async fn inspect(question: &Question) -> Result<Inspection> {
         archives.push((label, archive));
     }
     all.warnings.extend(replaced_names(&archives, &importer.platform));
-    all.warnings.extend(same_file_names(&question.sources));
+    all.warnings.extend(same_file_names(sources));
     Ok(Inspection { archives, answer: all })
 }
 
-async fn judge(archive: &Archive, question: &Question) -> Answer {
+async fn judge(archive: &Archive, required: Option<&Platform>) -> Answer {
     let mut answer =
         Answer { findings: archive.findings.clone(), warnings: archive.warnings.clone(), doubts: Vec::new() };
     check_for_merge(archive, &mut answer).await;
@@ -84,7 +77,7 @@ async fn judge(archive: &Archive, question: &Question) -> Answer {
                 && finding.image.as_ref().is_some_and(|name| image.names.contains(name))
         };
         let message = format!("{} has no content for {platform}", image.label());
-        match question.platform {
+        match required {
             _ if archive.findings.iter().any(is_known) => {}
             Some(_) => answer.findings.push(
                 Finding::new(FindingId::WrongPlatform, message)

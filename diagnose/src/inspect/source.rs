@@ -24,11 +24,7 @@ pub(super) async fn read(path: &Path, importer: &Importer) -> Result<(String, Ar
     Ok((label, image.archive(importer).await?))
 }
 
-pub(crate) async fn read_archive(path: &Path) -> Result<Archive> {
-    read_path(path, &Importer::default()).await
-}
-
-async fn read_path(path: &Path, importer: &Importer) -> Result<Archive> {
+pub(crate) async fn read_path(path: &Path, importer: &Importer) -> Result<Archive> {
     let (importer, folder) = (importer.clone(), path.to_owned());
     let input = (path == "-" || !path.is_dir()).then(|| open(path)).transpose()?;
     let _step = io::stderr().is_terminal().then(|| progress::step(format!("reading {}", label(path))));

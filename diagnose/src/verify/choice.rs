@@ -12,10 +12,7 @@ use crate::manifests::Reason;
 pub(super) async fn keep_local(asked: &mut Asked, hosts: &[Runtime]) -> Result<()> {
     ensure!(!hosts.is_empty(), "--local-only asks the host for its images, but neither Docker nor podman answers");
     let listings = try_join_all(hosts.iter().map(Runtime::images)).await?;
-    keep(asked, |name| listings.iter().any(|listing| listing.find(name).is_some()))
-}
-
-fn keep(asked: &mut Asked, is_on_host: impl Fn(&str) -> bool) -> Result<()> {
+    let is_on_host = |name: &str| listings.iter().any(|listing| listing.find(name).is_some());
     let named = asked.images.len();
     let pulled = asked.images.extract_if(.., |image| !image.must_be_loaded() && !is_on_host(&image.request.name));
     asked.left_out.extend(pulled.map(|image| image.request.name));

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use loadproof_cluster::archive::{Archive, Image};
+use loadproof_cluster::archive::{Archive, Image, Importer};
 use loadproof_model::{Error::BadInput, judge::lookup_name, reference::Reference};
 
 use super::{Question, ignored::Ignored, unchecked::UncheckedField};
@@ -64,7 +64,7 @@ pub(super) async fn gather(question: &Question, answer: &mut Answer) -> Result<A
         }
     }
     for path in &question.archives {
-        let archive = inspect::read_archive(path).await?;
+        let archive = inspect::read_path(path, &Importer::default()).await?;
         inspect::check_for_merge(&archive, answer).await;
         asked.add_archive(path, &archive, &ignored, answer);
     }

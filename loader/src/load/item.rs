@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use futures::{StreamExt, TryStreamExt, stream};
 use loadproof_cluster::{
     archive::contents::{DigestNames, Image},
     runtime::Runtime,
@@ -25,8 +24,6 @@ use crate::{
     source::{self, Processors, archive, host::HostImage, near::HostNames},
 };
 
-const LOOKUPS_AT_ONCE: usize = 8;
-
 pub(super) struct Item {
     pub origin: Origin,
     /// Its config digest, once that is known.
@@ -44,8 +41,7 @@ pub(super) enum Origin {
 /// A name that the host lacks is noted, as an archive may have it.
 pub(super) async fn on_host(order: &Order, hosts: &[Runtime], loaded: &mut Loaded) -> Result<Vec<Item>> {
     let typed: Vec<&String> = order.images.iter().chain(&order.images_if_present).collect();
-    let finding: Vec<_> = typed.iter().map(|name| source::host::find(hosts, name)).collect();
-    let found: Vec<Option<HostImage>> = stream::iter(finding).buffered(LOOKUPS_AT_ONCE).try_collect().await?;
+    let found = source::host::find_each(hosts, &typed).await?;
     let mut images: Vec<HostImage> = Vec::new();
     for (name, image) in typed.into_iter().zip(found) {
         let Some(image) = image else {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use futures::future::{join_all, try_join_all};
-use loadproof_cluster::{archive::contents::Image, progress, store::intake::Holdings};
+use loadproof_cluster::{progress, store::intake::Holdings};
 use loadproof_model::text;
 
 use super::{
@@ -76,7 +76,7 @@ async fn read_the_host(
 }
 
 async fn send(items: &[Item], delivery: &mut Delivery, holdings: &Holdings) -> Attempted {
-    let images = images_for(items, delivery);
+    let images = Vec::from_iter(items.iter().filter_map(|item| item.image_for(&delivery.node.name)));
     let whole = items.iter().filter(|item| !item.lacking.contains(&delivery.node.name));
     delivery.report.reused_layers = whole.map(Item::layer_count).sum();
     if images.is_empty() {
@@ -97,8 +97,4 @@ async fn send(items: &[Item], delivery: &mut Delivery, holdings: &Holdings) -> A
 /// Warnings come before the cause.
 fn last_line(stderr: &str) -> &str {
     stderr.trim().lines().last().unwrap_or_default()
-}
-
-fn images_for<'a>(items: &'a [Item], delivery: &Delivery) -> Vec<&'a Image> {
-    items.iter().filter_map(|item| item.image_for(&delivery.node.name)).collect()
 }

@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use kube::Client;
 use loadproof_cluster::{api::in_words, patience};
-use serde::Serialize;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -24,7 +23,7 @@ const STEADY_FOR: Duration = Duration::from_secs(3);
 const STUCK_FOR: Duration = Duration::from_secs(10);
 
 /// A workload that does not serve the new build.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Unserved {
     /// Which.
     pub workload: Workload,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result, bail};
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use loadproof_cluster::{
     archive::{
         Platform,
@@ -26,6 +26,8 @@ use super::{Processors, emulation_warning, index, push, sizes};
 /// Below this, `save` is done before a push has begun.
 const SMALLEST_PUSHED: u64 = 32 << 20;
 
+const LOOKUPS_AT_ONCE: usize = 8;
+
 /// An image of the host that has not been read.
 #[derive(Clone, Debug)]
 pub(crate) struct HostImage {
@@ -40,8 +42,13 @@ pub(crate) struct HostImage {
     platform: Option<Platform>,
 }
 
-/// The image that the first runtime which has one means by `typed`.
-pub(crate) async fn find(hosts: &[Runtime], typed: &str) -> Result<Option<HostImage>> {
+/// For each name, the image that the first runtime which has one means by it.
+pub(crate) async fn find_each(hosts: &[Runtime], typed: &[&String]) -> Result<Vec<Option<HostImage>>> {
+    let finding: Vec<_> = typed.iter().map(|name| find(hosts, name)).collect();
+    stream::iter(finding).buffered(LOOKUPS_AT_ONCE).try_collect().await
+}
+
+async fn find(hosts: &[Runtime], typed: &str) -> Result<Option<HostImage>> {
     let reference: Reference = typed.parse().map_err(|malformed| BadInput(format!("{malformed}")))?;
     for host in hosts {
         if let Some(Described { image, diff_ids, size, platform }) = host.look_up(typed).await? {

@@ -87,10 +87,7 @@ pub async fn unload(
     hosts: &[Runtime],
     client: impl Future<Output = Result<Client>>,
 ) -> Result<Unloaded> {
-    run(removal, cluster, hosts, client.await).await
-}
-
-async fn run(removal: &Removal, cluster: &Cluster, hosts: &[Runtime], client: Result<Client>) -> Result<Unloaded> {
+    let client = client.await;
     let (selection, holder) = (&removal.selection, Holder::new("unload"));
     let targets = match selection {
         Selection::Names(typed) | Selection::NamesByForce(typed) => typed.iter().map(|it| Target::parse(it)).collect(),

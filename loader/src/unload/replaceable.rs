@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use futures::{StreamExt, TryStreamExt, stream};
 use loadproof_cluster::runtime::Runtime;
 use loadproof_model::reference::Reference;
 
@@ -12,16 +11,13 @@ use crate::{
     source::host,
 };
 
-const LOOKUPS_AT_ONCE: usize = 8;
-
 /// The digests by which the host lists what it has under the names of the nodes' images.
 pub(super) async fn on_host(hosts: &[Runtime], inventories: &[Inventory]) -> Result<BTreeSet<String>> {
     let builds = inventories.iter().flat_map(|inventory| &inventory.builds);
     let doubtful = builds.filter(|build| build.pods.is_empty() && !build.is_the_clusters());
     let names =
         BTreeSet::from_iter(doubtful.flat_map(Build::chosen_names).filter(|name| name.parse::<Reference>().is_ok()));
-    let lookups = stream::iter(names).map(|name| host::find(hosts, name)).buffered(LOOKUPS_AT_ONCE);
-    let found: Vec<_> = lookups.try_collect().await?;
+    let found = host::find_each(hosts, &Vec::from_iter(names)).await?;
     Ok(found.into_iter().flatten().map(|image| image.listed.listed_id).collect())
 }
 

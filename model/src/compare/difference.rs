@@ -113,11 +113,8 @@ fn is_bad(check: &CheckReport) -> bool {
 
 fn details(old: Option<&CheckReport>, new: &CheckReport) -> Vec<String> {
     let known = old.map(CheckReport::finding_ids).unwrap_or_default();
-    let mut lines = Vec::new();
-    for finding in new.findings.iter().filter(|finding| !known.contains(&finding.id) && !finding.message.is_empty()) {
-        let line = format!("{}: {}", finding.id, finding.message);
-        lines.extend((!lines.contains(&line)).then_some(line));
-    }
+    let fresh = new.findings.iter().filter(|finding| !known.contains(&finding.id) && !finding.message.is_empty());
+    let mut lines = text::distinct(fresh.map(|finding| format!("{}: {}", finding.id, finding.message)));
     lines.extend(
         old.into_iter().chain([new]).filter_map(|check| check.reason.as_deref()?.lines().next()).map(str::to_owned),
     );

@@ -114,11 +114,6 @@ impl KnownFault {
         Self { containerd: None, ..self.clone() }.holds_in(cell)
     }
 
-    /// Whether it has `loader-says`, and a loader of the check said that.
-    pub(crate) fn is_given_away_in(&self, check: &CheckReport) -> bool {
-        self.loader_says.as_ref().is_some_and(|words| check.loads.iter().any(|load| load.output.contains(words)))
-    }
-
     /// Whether the check has the entry's findings, be it worse than the entry or not.
     pub(crate) fn resembles(&self, check: &CheckReport) -> bool {
         let found = check.finding_ids();
@@ -132,7 +127,8 @@ impl KnownFault {
         let refused = number(&[FindingId::LoadFailed, FindingId::Hung]);
         let is_lost = |role: &&String| refused > 0 || check.findings.iter().any(|finding| is_about(finding, role));
         let good_loads = check.loads.len().saturating_sub(refused + number(&[FindingId::FalseSuccess]));
-        if let Some(words) = self.loader_says.as_ref().filter(|_| !self.is_given_away_in(check)) {
+        let loader_said = |words: &str| check.loads.iter().any(|load| load.output.contains(words));
+        if let Some(words) = self.loader_says.as_ref().filter(|words| !loader_said(words)) {
             Some(format!("the loader did not say {words:?}"))
         } else if let Some(words) = self.kubelet_says.as_ref().filter(|words| !kubelet_said(check, words)) {
             Some(format!("the kubelet did not say {words:?} of each container"))

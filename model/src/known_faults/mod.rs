@@ -26,31 +26,7 @@ pub struct KnownFaults {
 impl KnownFaults {
     /// Parses a list. `known_checks` holds every `scenario/check` of the catalogue.
     pub fn parse(text: &str, file_name: &str, known_checks: &[String]) -> Result<Self> {
-        Self::from_file(&UserFile::new(file_name, text), known_checks)
-    }
-
-    /// Adds another list. Where two entries match a failure, the later one counts, so a project can set its own expiry.
-    pub fn extend(&mut self, other: Self) {
-        self.faults.extend(other.faults);
-    }
-
-    /// Every entry, in the files' order.
-    pub fn iter(&self) -> impl Iterator<Item = &KnownFault> {
-        self.faults.iter()
-    }
-
-    /// The entries that name this check and hold in this cell.
-    pub fn expected(&self, cell: &CellReport, check_id: &str) -> Vec<&KnownFault> {
-        let names_it = |fault: &KnownFault| fault.strikes_anywhere() || fault.checks.iter().any(|id| id == check_id);
-        self.iter().filter(|fault| names_it(fault) && fault.holds_in(cell)).collect()
-    }
-
-    /// The entries that name this check itself, and may hold once the cell's cluster is up.
-    pub fn may_expect(&self, cell: &CellReport, check_id: &str) -> Vec<&KnownFault> {
-        self.iter().filter(|fault| fault.checks.iter().any(|id| id == check_id) && fault.may_hold_in(cell)).collect()
-    }
-
-    fn from_file(file: &UserFile, known_checks: &[String]) -> Result<Self> {
+        let file = UserFile::new(file_name, text);
         let list: Self = file.parse()?;
         for (fault, places) in list.iter().zip(file.parse::<Places>()?.fault) {
             for named in
@@ -87,6 +63,27 @@ impl KnownFaults {
             return Err(file.error_at(span, mistake));
         }
         Ok(list)
+    }
+
+    /// Adds another list. Where two entries match a failure, the later one counts, so a project can set its own expiry.
+    pub fn extend(&mut self, other: Self) {
+        self.faults.extend(other.faults);
+    }
+
+    /// Every entry, in the files' order.
+    pub fn iter(&self) -> impl Iterator<Item = &KnownFault> {
+        self.faults.iter()
+    }
+
+    /// The entries that name this check and hold in this cell.
+    pub fn expected(&self, cell: &CellReport, check_id: &str) -> Vec<&KnownFault> {
+        let names_it = |fault: &KnownFault| fault.strikes_anywhere() || fault.checks.iter().any(|id| id == check_id);
+        self.iter().filter(|fault| names_it(fault) && fault.holds_in(cell)).collect()
+    }
+
+    /// The entries that name this check itself, and may hold once the cell's cluster is up.
+    pub fn may_expect(&self, cell: &CellReport, check_id: &str) -> Vec<&KnownFault> {
+        self.iter().filter(|fault| fault.checks.iter().any(|id| id == check_id) && fault.may_hold_in(cell)).collect()
     }
 }
 

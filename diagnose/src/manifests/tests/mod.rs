@@ -24,11 +24,6 @@ fn read(input: impl Read) -> Result<Vec<ImageUse>> {
     images(&text_of(input).map_err(|refusal| BadInput(refusal.cause))?)
 }
 
-#[track_caller]
-fn names(text: &str) -> Vec<String> {
-    images(text).unwrap().into_iter().map(|found| found.image).collect()
-}
-
 fn nested(levels: usize) -> String {
     format!("{}{JSON_POD}{}", "[".repeat(levels - 4), "]".repeat(levels - 4))
 }
@@ -51,8 +46,11 @@ fn nested(levels: usize) -> String {
 #[case::repeated_kind(format!("kind: Pod\n{POD}"), 1)]
 #[case::no_break_space_in_text(format!("{POD}    args:\n    - |\n      \u{a0}a: b\n"), 1)]
 #[case::patch("spec:\n  containers:\n  - name: main\n".to_owned(), 0)]
+#[case::nested_within_the_limit(format!("a: {}{JSON_POD}{}", "[".repeat(90), "]".repeat(90)), 1)]
+#[case::json_nested_to_the_limit(nested(127), 1)]
 fn every_spelling_gives_the_same_image(#[case] text: String, #[case] times: usize) {
-    assert_eq!(names(&text), vec!["app:v1"; times]);
+    let found = images(&text).unwrap();
+    assert_eq!(Vec::from_iter(found.iter().map(|found| &*found.image)), vec!["app:v1"; times]);
 }
 
 #[test]
@@ -93,12 +91,6 @@ items:
 fn utf16_is_read() {
     let bytes: Vec<u8> = format!("\u{feff}{POD}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(read(bytes.as_slice()).unwrap(), images(POD).unwrap());
-}
-
-#[test]
-fn nesting_within_the_limit_is_read() {
-    assert_eq!(names(&format!("a: {}{JSON_POD}{}", "[".repeat(90), "]".repeat(90))), ["app:v1"]);
-    assert_eq!(names(&nested(127)), ["app:v1"]);
 }
 
 #[test]

@@ -104,16 +104,11 @@ impl Mock {
             tags.entry(id).or_default().extend([lookup_name(stored), stored.clone()]);
         }
         let images = Vec::from_iter(tags.iter().map(|(id, tags)| json!({"id": id, "repoTags": tags})));
-        let list = json!({"images": images}).to_string();
-        for (ending, text) in [
-            ("names", names),
-            ("table", table),
-            ("checks", checks),
-            ("json", list),
-            ("contents", self.contents.clone()),
-        ] {
-            self.write(&format!("{node}.{ending}"), &text);
-        }
+        self.write(&format!("{node}.names"), &names);
+        self.write(&format!("{node}.table"), &table);
+        self.write(&format!("{node}.checks"), &checks);
+        self.write(&format!("{node}.json"), &json!({"images": images}).to_string());
+        self.write(&format!("{node}.contents"), &self.contents);
     }
 
     fn write(&self, name: &str, text: &str) -> PathBuf {

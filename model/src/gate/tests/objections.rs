@@ -27,6 +27,7 @@ fn add_skip(cell: &mut CellReport, id: &str) {
 }
 
 #[rstest]
+// Results.
 #[case("", |_: &mut CellReport| {}, "")]
 #[case("", |cell: &mut CellReport| fail(&mut cell.checks[2]), "new failure: s/2 in kind-podman (merged)")]
 #[case("", |cell: &mut CellReport| cell.checks[2].verdict = Verdict::Error, "could not tell: s/2")]
@@ -51,11 +52,7 @@ fn add_skip(cell: &mut CellReport, id: &str) {
 #[case("", |cell: &mut CellReport| { known(&mut cell.checks[2], "2027-01-01"); cell.checks[2].findings.clear() }, "invalid report: s/2 in kind-podman is a known")]
 #[case("", |cell: &mut CellReport| cell.checks[2].rounds = vec![Verdict::Pass, Verdict::Fail], "invalid report: s/2 in kind-podman passed, but not")]
 #[case("", |cell: &mut CellReport| cell.checks[2].rounds = vec![Verdict::Pass; 2], "")]
-fn results(#[case] setting: &str, #[case] change: Change<CellReport>, #[case] expected: &str) {
-    assert_says(&gate(&format!("{POLICY}{setting}"), &with_podman(change), &[]), expected);
-}
-
-#[rstest]
+// Coverage.
 #[case("", |cell: &mut CellReport| cell.label = Some("other".into()), "missing cell: no report holds kind-podman")]
 #[case("", |cell: &mut CellReport| cell.checks.clear(), "missing scenario: s in kind-podman")]
 #[case("", |cell: &mut CellReport| cell.checks.iter_mut().for_each(|check| check.provoked = true), "only provoked checks")]
@@ -78,26 +75,7 @@ fn results(#[case] setting: &str, #[case] change: Change<CellReport>, #[case] ex
 #[case("cell.kind-podman.loader = 'x'", |cell: &mut CellReport| { cell.loader = Some("x".into()); skip(&mut cell.checks[2], "why") }, "skipped check")]
 #[case("", |cell: &mut CellReport| { skip(&mut cell.checks[2], "why"); cell.checks[2].skip_kind = Some(SkipKind::NothingToCheck) }, "")]
 #[case("cell.kind-podman.loader = 'x'", |cell: &mut CellReport| { cell.loader = Some("x".into()); skip(&mut cell.checks[2], "--loader has no"); cell.checks[2].skip_kind = Some(SkipKind::Other) }, "skipped check")]
-fn coverage(#[case] setting: &str, #[case] change: Change<CellReport>, #[case] expected: &str) {
-    assert_says(&gate(&format!("{POLICY}{setting}"), &with_podman(change), &[]), expected);
-}
-
-#[rstest]
-#[case("deep-path-truncation/upgrade-controller", None, true)]
-#[case("deep-path-truncation/upgrade-controller", Some("image"), false)]
-#[case("host-setup/socket-elsewhere", None, true)]
-#[case("platforms/wrong-architecture", None, true)]
-fn some_skips_lie_in_a_cells_nature(#[case] id: &str, #[case] controller: Option<&str>, #[case] is_green: bool) {
-    let mut required = Policy::parse(&UserFile::new("", POLICY), &catalogue()).unwrap().cells.remove(0);
-    required.upgrade_controller = controller.map(str::to_owned);
-    let mut cell = cell(RuntimeKind::Docker);
-    add_skip(&mut cell, id);
-    required.scenarios.push(cell.checks[SIZE].scenario.clone());
-    let gaps = super::super::coverage::gaps(&required, &cell, &[]);
-    assert_eq!(gaps.iter().all(|gap| !gap.starts_with("skipped check")), is_green);
-}
-
-#[rstest]
+// Set-up.
 #[case("", |cell: &mut CellReport| cell.loader = Some("x".into()), "wrong set-up: kind-podman must have the provider's loaders, but has the loader `x`")]
 #[case("loader = 'x'", |cell: &mut CellReport| cell.loader = Some("x".into()), "wrong set-up: kind-docker must have the loader `x`")]
 #[case("cell.kind-podman.loader = 'x --token abc'", |cell: &mut CellReport| cell.loader = Some("x --token <redacted>".into()), "")]
@@ -118,16 +96,31 @@ fn some_skips_lie_in_a_cells_nature(#[case] id: &str, #[case] controller: Option
 #[case("cell.kind-podman.rootless = true", |_: &mut CellReport| {}, "wrong set-up: kind-podman must have a rootless runtime, but has a rootful")]
 #[case("cell.kind-podman.architecture = 'amd64'", |_: &mut CellReport| {}, "")]
 #[case("cell.kind-podman.architecture = 'arm64'", |_: &mut CellReport| {}, "wrong set-up")]
-fn set_up(#[case] setting: &str, #[case] change: Change<CellReport>, #[case] expected: &str) {
+fn one_cell(#[case] setting: &str, #[case] change: Change<CellReport>, #[case] expected: &str) {
     assert_says(&gate(&format!("{POLICY}{setting}"), &with_podman(change), &[]), expected);
 }
 
 #[rstest]
-#[case("", &["aaaa"], "")]
-#[case("", &["bbbb"], "other candidate: kind-docker tested kind 0.33.0 (SHA-256 aaaa)")]
-#[case("", &["aaaa", "bbbb"], "untested candidate: no required cell ran bin (SHA-256 bbbb)")]
-fn candidates(#[case] setting: &str, #[case] sums: &[&str], #[case] expected: &str) {
-    assert_says(&gate(&format!("{POLICY}{setting}"), &with_podman(|_| {}), sums), expected);
+#[case("deep-path-truncation/upgrade-controller", None, true)]
+#[case("deep-path-truncation/upgrade-controller", Some("image"), false)]
+#[case("host-setup/socket-elsewhere", None, true)]
+#[case("platforms/wrong-architecture", None, true)]
+fn some_skips_lie_in_a_cells_nature(#[case] id: &str, #[case] controller: Option<&str>, #[case] is_green: bool) {
+    let mut required = Policy::parse(&UserFile::new("", POLICY), &catalogue()).unwrap().cells.remove(0);
+    required.upgrade_controller = controller.map(str::to_owned);
+    let mut cell = cell(RuntimeKind::Docker);
+    add_skip(&mut cell, id);
+    required.scenarios.push(cell.checks[SIZE].scenario.clone());
+    let gaps = super::super::coverage::gaps(&required, &cell, &[]);
+    assert_eq!(gaps.iter().all(|gap| !gap.starts_with("skipped check")), is_green);
+}
+
+#[rstest]
+#[case(&["aaaa"], "")]
+#[case(&["bbbb"], "other candidate: kind-docker tested kind 0.33.0 (SHA-256 aaaa)")]
+#[case(&["aaaa", "bbbb"], "untested candidate: no required cell ran bin (SHA-256 bbbb)")]
+fn candidates(#[case] sums: &[&str], #[case] expected: &str) {
+    assert_says(&gate(POLICY, &with_podman(|_| {}), sums), expected);
 }
 
 #[rstest]

@@ -56,26 +56,21 @@ fn a_listing_shows_its_changed_lines_and_needs_a_snapshot() {
 }
 
 #[rstest]
-#[case::as_it_is(faulty(), "fail, known as k#1")]
-#[case::fixed(healthy(), "pass, fixed k#1")]
-#[case::fixed_with_another_name(attempt(&[], "app  sha256:1\nold  not asked for"), "pass, fixed k#1")]
-#[case::fixed_with_another_id(attempt(&[], FAULTY), "fail")]
-#[case::another_listing(attempt(&[Merged], "app  absent"), "fail")]
-#[case::removed_a_moment_later(attempt(&[Merged, Removed], FAULTY), "fail")]
-#[case::in_an_error(ended(Ending::Error("why".into()), faulty()), "error")]
-#[case::before_a_skip(ended(Ending::Skipped("why".into()), faulty()), "fail")]
-#[case::with_no_witness(Attempt { judgements: 0, ..faulty() }, "error")]
-fn a_built_in_fault(#[case] attempt: Attempt, #[case] expected: &str) {
-    assert_eq!(told(&Lists::new(FAULT, "").decide(&[attempt])), expected);
-}
-
-#[rstest]
+#[case::as_it_is("", faulty(), "fail, known as k#1")]
+#[case::fixed("", healthy(), "pass, fixed k#1")]
+#[case::fixed_with_another_name("", attempt(&[], "app  sha256:1\nold  not asked for"), "pass, fixed k#1")]
+#[case::fixed_with_another_id("", attempt(&[], FAULTY), "fail")]
+#[case::another_listing("", attempt(&[Merged], "app  absent"), "fail")]
+#[case::removed_a_moment_later("", attempt(&[Merged, Removed], FAULTY), "fail")]
+#[case::in_an_error("", ended(Ending::Error("why".into()), faulty()), "error")]
+#[case::before_a_skip("", ended(Ending::Skipped("why".into()), faulty()), "fail")]
+#[case::with_no_witness("", Attempt { judgements: 0, ..faulty() }, "error")]
 #[case("intermittent = true", attempt(&[Merged], "any"), "fail, known as k#1")]
 #[case("intermittent = true", healthy(), "pass")]
 #[case("intermittent = true", attempt(&[], "app  sha256:1\nold  not asked for"), "fail")]
 #[case("unverified = true", attempt(&[Merged], "any"), "fail, known as k#1")]
 #[case("loader-says = 'other words'", faulty(), "fail")]
-fn an_entrys_keys(#[case] key: &str, #[case] attempt: Attempt, #[case] expected: &str) {
+fn a_built_in_fault(#[case] key: &str, #[case] attempt: Attempt, #[case] expected: &str) {
     assert_eq!(told(&Lists::new(&format!("{FAULT}{key}"), "").decide(&[attempt])), expected);
 }
 
