@@ -370,7 +370,7 @@ impl Site {
 
     /// Runs alone, as a listing is about every name.
     async fn leftovers(&self, cluster: &Cluster) -> Result<()> {
-        let [old, new] = ["old", "new"].map(|words| script("pile", words));
+        let [old, new] = ["piled", "on top"].map(|words| script("pile", words));
         for image in [&old, &new] {
             cluster.load(&["image-archive", &image.archive()?]).await?;
         }
