@@ -1,7 +1,6 @@
 //! The blocks of `docs/recipes.md`, run as they stand there with the real programs, on one cluster.
 
 mod mock_http;
-#[allow(dead_code, reason = "only a plain registry is needed")]
 mod mock_registry;
 mod own_cluster;
 
