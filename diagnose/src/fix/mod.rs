@@ -104,6 +104,11 @@ impl Fix {
         self.does(Action::Load) || self.does(Action::Supply)
     }
 
+    /// Whether it leaves it to the kubelet to find the image.
+    pub(crate) fn ends_with_a_supply(&self) -> bool {
+        self.steps.last().is_some_and(|step| matches!(step.action, Action::Load | Action::Supply))
+    }
+
     pub(crate) fn needs_a_variable(&self) -> bool {
         !self.needs().is_empty()
     }

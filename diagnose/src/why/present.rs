@@ -36,6 +36,11 @@ impl Placed<'_> {
         };
         if is_always && self.is_supplied_in_vain(&causes) {
             self.add_pull_always(reference, &mut causes);
+        } else if self.container.pull_error().is_some() {
+            // After a failed pull, the kubelet would not look for a minute or more.
+            for found in causes.iter_mut().filter(|found| found.fix.ends_with_a_supply()) {
+                found.fix = found.fix.clone().and(self.pods.look_again());
+            }
         }
         causes
     }

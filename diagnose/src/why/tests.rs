@@ -211,7 +211,7 @@ fn an_image_is_copied_only_from_a_node_that_has_every_blob(#[case] export: Optio
 }
 
 #[rstest]
-#[case::a_registrys(&[], 2)]
+#[case::a_registrys(&[], 3)]
 #[case::a_slip(&["example.test/app:v1.0"], 0)]
 fn the_host_is_not_told_to_pull_what_may_be_a_slip(#[case] on_node: &[&str], #[case] count: usize) {
     let mut facts = facts(None, None);

@@ -18,11 +18,13 @@ pub(super) async fn of(node: &Node, names: &[String]) -> Result<Vec<StoredCopy>>
         let contents = contents.into_stdout()?;
         for row in rows(&checks.stdout) {
             let [name, _, target, status, ..] = row[..] else { continue };
+            // A name with an index's digest may lead to one of its manifests, and no loader would believe that.
+            let is_true = name.split_once('@').is_none_or(|(_, digest)| digest == target);
             copies.push(StoredCopy {
                 name: name.to_owned(),
                 other_namespace: (namespace != NAMESPACE).then(|| namespace.to_owned()),
                 is_pulled: is_pulled(name, target, &contents),
-                export: (status == "complete").then(|| ctr().args(["images", "export", "-", name])),
+                export: (status == "complete" && is_true).then(|| ctr().args(["images", "export", "-", name])),
             });
         }
     }
