@@ -80,8 +80,8 @@ mod tests {
 
     #[rstest::rstest]
     #[case(&[Some(true)], Exit::Success, "All 1 parts that were planned ran and passed.")]
-    #[case(&[Some(true), None, None], Exit::CouldNotTell, "Could not run 1, 2 (no root).")]
-    #[case(&[None, Some(false)], Exit::Failed, "Could not run 0 (no root).")]
+    #[case(&[Some(true), None, None], Exit::CouldNotTell, "Could not run 1, 2 (a made-up reason).")]
+    #[case(&[None, Some(false)], Exit::Failed, "Could not run 0 (a made-up reason).")]
     #[tokio::test]
     async fn a_part_that_did_not_run_is_no_pass(
         #[case] parts: &[Option<bool>],
@@ -90,7 +90,9 @@ mod tests {
     ) {
         let mut tally = Tally::default();
         for (index, part) in parts.iter().enumerate() {
-            tally.run(&index.to_string(), async { part.map(Outcome::from).ok_or(anyhow::anyhow!("no root")) }).await;
+            tally
+                .run(&index.to_string(), async { part.map(Outcome::from).ok_or(anyhow::anyhow!("a made-up reason")) })
+                .await;
         }
         let (lines, ending) = tally.conclude();
         assert_eq!((ending, &**lines.last().unwrap()), (exit, last));
