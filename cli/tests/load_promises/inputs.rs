@@ -1,38 +1,21 @@
 //! Images and workloads to load and to run.
 
-use std::io::Write;
-
 use anyhow::Result;
 use loadproof_cluster::{
-    archive::{
-        Blob,
-        write::{Compression, Content, Files, header},
-    },
+    archive::write::{Compression, Content, Files},
     command::Command,
 };
-use loadproof_harness::fixture::Image;
+use loadproof_harness::fixture::{Image, random_layer};
 use loadproof_model::cell::Architecture;
 use serde_json::{Value, json};
 
-use super::MIB;
 use crate::own_cluster::{file, objects, run, runtime};
 
 /// An archive whose layers each hold so many MiB, made from a seed, that do not compress. Gives it with the image's ID.
 pub fn archive(name: &str, layers: &[(u64, u64)]) -> Result<(String, String)> {
-    let layer = |&(seed, mebibytes): &(u64, u64)| {
-        Blob::new(move |out: &mut dyn Write| {
-            let (mut random, mut chunk) = (fastrand::Rng::with_seed(seed), vec![0; MIB as usize]);
-            out.write_all(header(&format!("filler-{seed}"), mebibytes * MIB).as_bytes())?;
-            for _ in 0..mebibytes {
-                random.fill(&mut chunk);
-                out.write_all(&chunk)?;
-            }
-            out.write_all(&[0; 1024])
-        })
-    };
     let content = Content::new(
         Content::settings_for(&Architecture::HOST.to_string()),
-        layers.iter().map(layer).collect::<Result<_, _>>()?,
+        layers.iter().map(|&(seed, mebibytes)| random_layer(seed, mebibytes)).collect(),
     );
     let (id, path) = (content.config.digest().to_string(), file(content.config.digest().digest()));
     Files::docker([(name, &content)]).write(&path, Compression::None)?;

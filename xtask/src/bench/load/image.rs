@@ -1,17 +1,12 @@
 //! Two builds of an image: one large base layer, and a small top layer that differs.
 
-use std::io::Write;
-
 use anyhow::Result;
-use loadproof_cluster::archive::{
-    Blob,
-    write::{Content, Files, header},
-};
+use loadproof_cluster::archive::write::{Content, Files};
+use loadproof_harness::fixture::random_layer;
 use loadproof_model::cell::Architecture;
 
 use crate::bench::bare::Bare;
 
-const MIB: u64 = 1 << 20;
 const TOP_MIB: u64 = 10;
 
 /// Content that no other loader has brought, so that each starts from nodes that have none of it.
@@ -25,12 +20,13 @@ impl Builds {
     pub(super) async fn put_on_the_host(bare: &Bare<'_>, base_mib: u64) -> Result<Self> {
         let repository = format!("example.test/{}/app-{}", bare.name, fastrand::u32(..));
         let [name, first, second] = ["dev", "first", "second"].map(|tag| format!("{repository}:{tag}"));
-        let base = layer(base_mib)?;
+        let layer = |mebibytes| random_layer(fastrand::u64(..), mebibytes);
+        let base = layer(base_mib);
         let build = || {
             let settings = Content::settings_for(&Architecture::HOST.to_string());
-            anyhow::Ok(Content::new(settings, vec![base.clone(), layer(TOP_MIB)?]))
+            Content::new(settings, vec![base.clone(), layer(TOP_MIB)])
         };
-        let files = Files::docker([(first.as_str(), &build()?), (second.as_str(), &build()?)]);
+        let files = Files::docker([(first.as_str(), &build()), (second.as_str(), &build())]);
         bare.client().arg("load").run_fed(move |out| files.stream(out)).await?.into_stdout()?;
         Ok(Self { name, names: [first, second] })
     }
@@ -43,18 +39,4 @@ impl Builds {
     pub(super) async fn remove(self, bare: &Bare<'_>) -> Result<()> {
         Ok(bare.client().args(["rmi", "--force", &self.name]).args(&self.names).output().await.map(drop)?)
     }
-}
-
-/// Random bytes, which do not compress.
-fn layer(mebibytes: u64) -> Result<Blob> {
-    let seed = fastrand::u64(..);
-    Ok(Blob::new(move |out: &mut dyn Write| {
-        let (mut random, mut chunk) = (fastrand::Rng::with_seed(seed), vec![0; MIB as usize]);
-        out.write_all(header(&format!("filler-{seed}"), mebibytes * MIB).as_bytes())?;
-        for _ in 0..mebibytes {
-            random.fill(&mut chunk);
-            out.write_all(&chunk)?;
-        }
-        out.write_all(&[0; 1024])
-    })?)
 }
