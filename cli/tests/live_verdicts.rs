@@ -1,4 +1,4 @@
-//! Candidates that must not be excused, and some that must: each is the real provider behind a wrapper.
+//! Candidates that must not be excused, and some that must: each is the real provider behind wrappers.
 
 mod live;
 
@@ -85,7 +85,8 @@ async fn a_k3d_that_is_worse_than_its_races_fails() {
 #[ignore = "needs a live cluster: run cargo xtask test"]
 async fn a_check_that_the_race_strikes_is_tried_again_and_never_passes() {
     let ids = ["deep-path-truncation/reported", "digests/pod-pins-digest", "cross-cluster-removal/both-at-once"];
-    let (report, _) = run(&live::folder("struck"), &["racing-k3d"], "k3d --runtime docker", &ids, 0).await;
+    let wrappers = ["racing-k3d", "patient-k3d"];
+    let (report, _) = run(&live::folder("struck"), &wrappers, "k3d --runtime docker", &ids, 0).await;
     for (id, (fault, loads)) in ids.into_iter().zip([("k3d-save-race", 1), ("kind#2394", 1), ("k3d-save-race", 2)]) {
         let check = check(&report, id);
         assert_eq!((check.verdict, check.known_fault.as_deref()), (Verdict::Fail, Some(fault)));
