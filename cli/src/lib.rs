@@ -121,7 +121,12 @@ fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
 
 /// Runs a command line, whose first word is the program's name.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let arguments: Vec<OsString> = arguments.into_iter().collect();
+    run(arguments.into_iter().collect())
+}
+
+/// Not generic, or every command would be compiled again in each program that calls it, in one piece.
+#[inline(never)]
+fn run(arguments: Vec<OsString>) -> ExitCode {
     let is_plain = |word: &OsString| text::one_line(&word.to_string_lossy()) == word.to_string_lossy();
     match parse(&arguments) {
         Ok(Cli { command, patience }) => {

@@ -1,7 +1,6 @@
 //! `loadproof load`: puts images on every node of the user's own cluster, and proves that they are there.
 
 mod pods;
-mod refusals;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -65,15 +64,12 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     let cluster = found.enterable()?;
     let listing = (!args.restart).then(|| Listing::begin(&found));
     let signals = Signals::listen("stopping; a second signal leaves what was sent on the nodes")?;
-    let (loaded, records) =
-        tokio::join!(load(&order, cluster, &found.hosts, signals.arrival()), refusals::read(cluster));
-    let mut loaded = match loaded {
+    let mut loaded = match load(&order, cluster, &found.hosts, signals.arrival()).await {
         Err(Error::Stopped(exit)) => return Ok(exit),
         loaded => loaded?,
     };
     // Nothing is left to clean up, so from here on a signal ends us at once.
     tokio::spawn(async move { std::process::exit(signals.arrival().await.code().into()) });
-    loaded.warnings.extend(refusals::warnings(&records, &loaded));
     let has_arrived = !loaded.images.is_empty() && loaded.findings.is_empty() && loaded.doubts.is_empty();
     judge_what_is_left(&order, &never_pulled, (cluster, &found.hosts), &mut loaded).await?;
     let wait = args.wait.then(|| args.timeout.unwrap_or_else(|| patience::stretch(USUAL_TIMEOUT)));
@@ -145,12 +141,15 @@ fn print(found: &Found, loaded: &Loaded) {
 }
 
 fn summary(loaded: &Loaded) -> String {
-    let sum = |part: fn(&NodeReport) -> usize| loaded.nodes.iter().map(part).sum::<usize>();
-    let bytes = HumanBytes(loaded.nodes.iter().map(|node| node.sent_bytes).sum());
-    let sent = match sum(|node| node.sent_layers) {
+    let got = |node: &NodeReport| (node.sent_bytes, node.sent_layers, node.reused_layers);
+    let most @ (bytes, layers, reused) = loaded.nodes.iter().map(got).max().unwrap_or_default();
+    let sent = match layers {
         0 => "no layer".to_owned(),
-        layers => format!("{} ({bytes})", text::count(layers, "layer")),
+        _ if loaded.nodes.iter().all(|node| got(node) == most) => {
+            format!("{} ({}) to each", text::count(layers, "layer"), HumanBytes(bytes))
+        }
+        _ => format!("up to {} ({}) to a node", text::count(layers, "layer"), HumanBytes(bytes)),
     };
     let (images, nodes) = (text::count(loaded.images.len(), "image"), text::count(loaded.nodes.len(), "node"));
-    format!("{images} verified on {nodes}: sent {sent}, reused {}.", sum(|node| node.reused_layers))
+    format!("{images} verified on {nodes}: sent {sent}, reused {reused}.")
 }

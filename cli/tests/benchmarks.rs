@@ -20,8 +20,8 @@ const LAYER_BYTES: u64 = 5 << 30;
 
 #[test]
 #[ignore = "a benchmark on a live cluster: run cargo xtask test --long"]
-fn verify_is_ten_times_faster_than_a_loop_of_crictl() {
-    in_lab(&["docker"], "verify_is_ten_times_faster_than_a_loop_of_crictl", async {
+fn verify_is_forty_times_faster_than_a_loop_of_crictl() {
+    in_lab(&["docker"], "verify_is_forty_times_faster_than_a_loop_of_crictl", async {
         let _images = HostImages;
         let cluster = Cluster::kind(2, &[]).await?;
         let images: Vec<_> = (0..50).map(|number| format!("app-{number}")).map(|name| image(&name, &name)).collect();
@@ -47,7 +47,7 @@ fn verify_is_ten_times_faster_than_a_loop_of_crictl() {
 
         let ratio = looped.div_duration_f64(verified);
         println!("50 images on 3 nodes: verify {verified:.2?}, the loop {looped:.2?}: {ratio:.1} times as fast");
-        ensure!(ratio >= 10.0, "verify is only {ratio:.1} times as fast");
+        ensure!(ratio >= 40.0, "verify is only {ratio:.1} times as fast");
         Ok(())
     });
 }

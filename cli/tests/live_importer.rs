@@ -17,7 +17,7 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use loadproof_cluster::{cache::Cache, command::Command};
 use loadproof_lab::{ContainerdRelease, Lab, Setup};
-use loadproof_model::{reference::is_import_name, witness::store::rows};
+use loadproof_model::reference::is_import_name;
 use regex::Regex;
 use rstest::rstest;
 use serde::Deserialize;
@@ -105,7 +105,9 @@ async fn import(node: &BareContainerd, namespace: &str, archive: &Path) -> Resul
     let (mut outcome, mut said) = (Outcome { succeeds: record.status == Some(0), ..Outcome::default() }, record.stderr);
     let table = node.ctr(namespace).args(["images", "ls"]).output().await?;
     let today = Regex::new("^import-[0-9-]{10}:")?;
-    for row in rows(&table).filter(|row| !is_import_name(row[0])) {
+    for row in
+        table.lines().skip(1).map(|line| Vec::from_iter(line.split_whitespace())).filter(|row| !is_import_name(row[0]))
+    {
         let name = today.replace(row[0], "import-DATE:").into_owned();
         let unpack = node.ctr(namespace).args(["snapshots", "unpack", "--snapshotter=overlayfs", row[2]]).run().await?;
         outcome.unusable.extend((unpack.status != Some(0)).then(|| name.clone()));

@@ -64,7 +64,7 @@ async fn promises(site: impl Future<Output = Result<Site>>) -> Result<()> {
         endings::a_failed_stopped_or_killed_load_changes_no_name(&site),
         endings::a_load_that_is_interrupted_takes_back_what_it_unpacked(&site),
         endings::a_stopped_push_leaves_no_name_on_the_host(),
-        endings::a_load_that_retries_leaves_nothing(&site),
+        endings::a_base_that_is_removed_meanwhile_is_kept(&site),
         turns::loads_at_the_same_moment_all_arrive(),
         turns::the_nodes_agree_on_one_tag(&site, 2),
         turns::a_load_waits_for_the_nodes_that_it_needs(&site),

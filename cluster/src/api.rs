@@ -1,9 +1,10 @@
 //! Clients of the runtime's API and of a cluster's API server.
 
 use anyhow::{Context, Result};
-use bollard::{Docker, errors::Error as EngineError};
+use bollard::Docker;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+pub use crate::runtime::is_not_found;
 use crate::runtime::{Runtime, engine_at};
 
 /// A client of the runtime's socket.
@@ -30,9 +31,4 @@ pub fn in_words(error: kube::Error) -> anyhow::Error {
             causes.last().unwrap_or(other).to_string()
         }
     })
-}
-
-/// Whether the runtime answered that there is no such thing.
-pub fn is_not_found(error: &EngineError) -> bool {
-    matches!(error, EngineError::DockerResponseServerError { status_code: 404, .. })
 }

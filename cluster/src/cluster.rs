@@ -1,14 +1,12 @@
 //! A cluster whose nodes are containers of a runtime: one that the suite boots, or a user's own.
 
-use std::{collections::BTreeMap, fmt, sync::Mutex};
+use std::{fmt, sync::Mutex};
 
 use anyhow::{Context, Result, ensure};
-use futures::future::join_all;
 use k8s_openapi::api::core::v1::Node as NodeObject;
 use loadproof_model::cell::ProviderKind;
 
 use crate::{
-    command::Command,
     node::{Node, StoreKind},
     runtime::Runtime,
     unpoisoned,
@@ -26,7 +24,6 @@ pub struct Cluster {
     /// Each `host:port` that is known to lead to its API server.
     pub(crate) addresses: Vec<String>,
     members: Mutex<Vec<(Node, State)>>,
-    keeps_sessions: bool,
 }
 
 /// Whether a node's container runs.
@@ -42,51 +39,30 @@ impl Cluster {
     /// A cluster of which no node is known yet.
     pub fn new(name: &str, provider: ProviderKind, runtime: &Runtime) -> Self {
         let (name, runtime) = (name.to_owned(), runtime.clone());
-        Self { name, provider, runtime, addresses: Vec::new(), members: Mutex::default(), keeps_sessions: false }
-    }
-
-    /// Has the nodes that are set from now on keep a shell open, which pays where they are looked at many times.
-    #[must_use]
-    pub fn keeping_sessions(self) -> Self {
-        Self { keeps_sessions: true, ..self }
+        Self { name, provider, runtime, addresses: Vec::new(), members: Mutex::default() }
     }
 
     /// Makes a container one of its nodes, or notes a node's new state.
     pub fn set_node(&self, name: &str, state: State) -> Result<Node> {
-        let (node, mut members) = (Node::new(name, self.provider, &self.runtime)?, unpoisoned(&self.members));
-        let mut node = if self.keeps_sessions { node.with_sessions() } else { node };
-        match members.iter_mut().find(|(known, _)| known.name == name) {
-            Some(member) => {
-                node.store = member.0.store;
-                *member = (node.clone(), state);
-            }
-            None => members.push((node.clone(), state)),
+        let mut members = unpoisoned(&self.members);
+        if let Some(member) = members.iter_mut().find(|(known, _)| known.name == name) {
+            member.1 = state;
+            return Ok(member.0.clone());
         }
+        let node = Node::new(name, self.provider, &self.runtime)?;
+        members.push((node.clone(), state));
         Ok(node)
     }
 
-    /// Asks the nodes that run which store they have. Until then it is containerd. Gives the error of each that does not say.
+    /// The same cluster with these nodes, which run.
     #[must_use]
-    pub async fn learn_stores(&self) -> BTreeMap<String, anyhow::Error> {
-        let ask =
-            async |node: &Node| StoreKind::shown_by(node.run(Command::of(["cat", StoreKind::CLIENT_SETTINGS])).await?);
-        let (nodes, mut unknown) = (self.nodes(), BTreeMap::new());
-        for (asked, store) in nodes.iter().zip(join_all(nodes.iter().map(ask)).await) {
-            let mut members = unpoisoned(&self.members);
-            match store {
-                Ok(store) => members
-                    .iter_mut()
-                    .filter(|(node, _)| node.name == asked.name)
-                    .for_each(|(node, _)| node.store = store),
-                Err(error) => drop(unknown.insert(asked.name.clone(), error)),
-            }
-        }
-        unknown
+    pub fn with_nodes(self, nodes: impl IntoIterator<Item = Node>) -> Self {
+        Self { members: Mutex::new(nodes.into_iter().map(|node| (node, State::Running)).collect()), ..self }
     }
 
-    /// Whether every node that runs has containerd, the only store that `kind load` and our own loader know.
+    /// Whether every node that runs has containerd, the only store that `kind load` and `unload` know.
     pub fn has_containerd(&self) -> bool {
-        self.nodes().iter().all(|node| node.store == StoreKind::Containerd)
+        self.nodes().iter().all(|node| node.store() == StoreKind::Containerd)
     }
 
     /// The nodes that run, in the order in which they became known.

@@ -7,6 +7,7 @@ pub mod archive;
 pub mod cache;
 pub mod cluster;
 pub mod command;
+pub mod elf;
 pub mod find;
 pub mod loader;
 pub mod node;

@@ -189,9 +189,7 @@ impl Saboteur {
                     vec![store.import_foreign().stdin(archive)]
                 }
                 Self::DeleteLayer => match seen.details.get(name) {
-                    Some(arrived) => {
-                        store.delete_top_layer(node, &arrived.target, id, &last.fixture.diff_ids()).await?
-                    }
+                    Some(arrived) => store.delete_top_layer(node, &arrived.target, id).await?,
                     None => Vec::new(),
                 },
                 Self::TamperWithFiles => vec![rewrite(&format!("{}/marker", top_layer(node, last).await?))],

@@ -1,18 +1,12 @@
 //! The images of manifests that a load leaves to the nodes, as the host lacks them.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::future::try_join_all;
-use loadproof_cluster::{
-    cluster::Cluster,
-    command::Command,
-    node::Node,
-    runtime::{Runtime, images::linux_platform},
-    witness,
-};
+use loadproof_cluster::{cluster::Cluster, runtime::Runtime, witness};
 use loadproof_model::{
     Error::BadInput,
     finding::Finding,
-    judge::{self, Evidence, Wanted},
+    judge::{self, Wanted},
     reference::Reference,
 };
 
@@ -37,7 +31,8 @@ pub async fn judge_what_is_left(
     if !wanted.is_empty() {
         let mut nodes = cluster.nodes();
         nodes.retain(|node| order.nodes.is_empty() || order.nodes.contains(&node.name));
-        let evidence = try_join_all(nodes.iter().map(|node| look(node, &wanted))).await?;
+        let focus = judge::focus(&wanted);
+        let evidence = try_join_all(nodes.iter().map(|node| witness::store::evidence(node, &focus))).await?;
         findings = judge::judge(&wanted, None, &evidence).findings;
     }
     let has_nothing_to_show = loaded.images.is_empty() && loaded.findings.is_empty();
@@ -69,18 +64,6 @@ fn why_not_pulled(name: &str, never_pulled: &[String]) -> Option<String> {
         return Some("its pull policy is Never".to_owned());
     }
     NO_REGISTRIES.contains(&&*registry).then(|| format!("{registry}/ is no registry"))
-}
-
-async fn look(node: &Node, wanted: &[Wanted]) -> Result<Evidence> {
-    let focus = judge::focus(wanted);
-    let seen = tokio::try_join!(node.output(Command::of(["uname", "-m"])), witness::store::observe(node, &focus));
-    let (machine, store) = seen.with_context(|| format!("cannot read the store of {}", node.name))?;
-    let (name, platform) = (node.name.clone(), linux_platform(machine.trim()));
-    let mut evidence = Evidence { node: name, platform, store: Some(store), ..Evidence::default() };
-    if evidence.holds_a_foreign_image() {
-        evidence.emulated = witness::emulation::observe(node).await?;
-    }
-    Ok(evidence)
 }
 
 #[cfg(test)]

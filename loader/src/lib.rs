@@ -1,9 +1,8 @@
 //! `loadproof load`: puts images on a cluster's nodes, sends only the layers that a node lacks, and proves the result.
 //!
-//! Every node first unpacks the images under a name of ours. Only when all have done so do the real names move.
+//! Every node first unpacks the images with no name. Only when all have done so do the names move.
 //! [`list`] tells what the nodes hold, and [`unload`] takes it off them.
 
-mod arriving;
 mod delivery;
 mod inventory;
 mod left;

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::{
     inventory::{Build, Inventory, Needs, Source, is_given},
-    nodes::{self, Holder},
+    nodes,
 };
 
 /// What the nodes hold.
@@ -77,9 +77,9 @@ pub async fn list(
     nodes: &[String],
     client: impl Future<Output = Result<Client>>,
 ) -> Result<Listing> {
-    let ((running, stopped), holder) = (nodes::choose(cluster, nodes)?, Holder::new("images"));
+    let (running, stopped) = nodes::choose(cluster, nodes)?;
     let read = async |node: Node| -> Result<_> {
-        let (node, intake) = holder.enter(node).await?;
+        let intake = nodes::open_store(&node).await?;
         Ok((Inventory::read(&node, &*intake).await?, intake.arrivals().await?, node.name))
     };
     let asking = async { Needs::read(&client.await?).await };

@@ -3,7 +3,7 @@
 use std::{env, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::future::join_all;
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use loadproof_cluster::{
     cluster::{Cluster, State},
@@ -42,13 +42,29 @@ impl Holder {
         Self { since, line: format!("{since} `loadproof {command}` of {} (process {})", user(), std::process::id()) }
     }
 
-    /// Gives the node a shell that can lock it, and opens its store through that.
-    pub(crate) async fn enter(&self, node: Node) -> Result<(Node, Box<dyn Intake>)> {
-        let node = node.with_own_shell(&self.line)?;
-        let intake = store::of(&node).intake(&node).await;
-        let intake = intake.with_context(|| format!("cannot read the store of {}", node.name))?;
-        Ok((node, intake))
+    /// Gives the nodes back locked, until their last copies are dropped. A wait moves `since` back to when the other began.
+    ///
+    /// Two commands that share a node take turns, whichever others they have. Locking in the order of the names keeps
+    /// them from waiting for each other.
+    pub(crate) async fn lock(&mut self, mut nodes: Vec<Node>) -> Result<Vec<Node>> {
+        nodes.sort_by(|one, other| one.name.cmp(&other.name));
+        try_join_all(nodes.iter().map(Node::traits)).await?;
+        for node in &mut nodes {
+            let mut notice = None;
+            let on_wait = |holder: &str| {
+                let (since, who) = holder.split_once(' ').unwrap_or(("", "another command"));
+                self.since = self.since.min(since.parse().unwrap_or(Timestamp::MAX));
+                notice = Some(Notice::after_a_while(format!("waiting for {} on {}", text::one_line(who), node.name)));
+            };
+            *node = node.lock(&self.line, on_wait).await?;
+        }
+        Ok(nodes)
     }
+}
+
+pub(crate) async fn open_store(node: &Node) -> Result<Box<dyn Intake>> {
+    let opening = async { store::asked(node).await?.intake(node).await };
+    opening.await.with_context(|| format!("cannot read the store of {}", node.name))
 }
 
 /// Fit for a label.
@@ -58,30 +74,6 @@ pub(crate) fn user() -> String {
     let is_plain = |letter: char| letter.is_alphanumeric() || "._-@".contains(letter);
     let name = name.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw()));
     name.chars().take(64).map(|letter| if is_plain(letter) { letter } else { '_' }).collect()
-}
-
-/// Locks them all, and tells when the earliest command that it waited for had begun.
-///
-/// Two commands that share a node take turns, whichever others they have. Locking in the order of the names keeps
-/// them from waiting for each other.
-pub(crate) async fn lock<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Result<Option<Timestamp>> {
-    let (mut nodes, mut beginnings) = (Vec::from_iter(nodes), Vec::new());
-    nodes.sort_by_key(|node| &node.name);
-    for node in nodes {
-        let mut notice = None;
-        let on_wait = |holder: &str| {
-            let (since, who) = holder.split_once(' ').unwrap_or(("", "another command"));
-            beginnings.extend(since.parse::<Timestamp>());
-            notice = Some(Notice::after_a_while(format!("waiting for {} on {}", text::one_line(who), node.name)));
-        };
-        node.lock(on_wait).await?;
-    }
-    Ok(beginnings.into_iter().min())
-}
-
-/// For nodes that [`lock`] has locked.
-pub(crate) async fn unlock<'a>(nodes: impl IntoIterator<Item = &'a Node>) {
-    join_all(nodes.into_iter().map(Node::unlock)).await;
 }
 
 /// Shown until it is dropped.

@@ -7,13 +7,18 @@ use loadproof_model::{
 
 const LISTING: &str = include_str!("recorded/crio-1.33.13-images.json");
 
+fn recorded() -> Store {
+    let mut listing: serde_json::Value = serde_json::from_str(LISTING).unwrap();
+    Store::of_cri_list(serde_json::from_value(listing["images"].take()).unwrap())
+}
+
 fn name(store: &Store, part: &str) -> String {
     store.names.iter().find(|name| name.contains(part)).unwrap().clone()
 }
 
 #[test]
 fn ids_get_their_prefix_and_every_name_is_a_reference() {
-    let store = Store::of_crio(LISTING, &[]).unwrap();
+    let store = recorded();
     assert!(store.images.iter().all(|image| image.id.starts_with("sha256:") && store.names.contains(&image.id)));
     assert!(store.images.iter().any(|image| image.repo_tags.is_empty()), "no image has lost its tag");
     assert!(store.names.iter().all(|name| is_image_id(name) || name.parse::<Reference>().is_ok()));
@@ -21,10 +26,8 @@ fn ids_get_their_prefix_and_every_name_is_a_reference() {
 
 #[test]
 fn a_name_leads_to_its_own_image_and_a_digest_to_itself() {
-    let all = Store::of_crio(LISTING, &[]).unwrap();
-    let focus = ["/lost-tag/app:v1", "/pulled-by-digest/app@"].map(|part| name(&all, part));
-    let store = Store::of_crio(LISTING, &focus).unwrap();
+    let store = recorded();
+    let focus = ["/lost-tag/app:v1", "/pulled-by-digest/app@"].map(|part| name(&store, part));
     assert!(store.resolve(&focus[0]).unwrap().id.starts_with("sha256:96b06f94d928"));
     assert_eq!(Some(&*store.details[&focus[1]].target), focus[1].split('@').nth(1));
-    assert_eq!(store.details.len(), 2);
 }

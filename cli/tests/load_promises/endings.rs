@@ -5,9 +5,9 @@ use loadproof_cluster::wait;
 use rustix::process::Signal;
 
 use super::{
-    PATIENCE, Site,
+    MIB, PATIENCE, Site,
     inputs::{archive, build},
-    names_on, on,
+    on,
     paused::Running,
 };
 use crate::own_cluster::{answer, run, runtime, unique};
@@ -50,12 +50,13 @@ pub async fn a_failed_stopped_or_killed_load_changes_no_name(site: &Site) -> Res
 }
 
 pub async fn a_load_that_is_interrupted_takes_back_what_it_unpacked(site: &Site) -> Result<()> {
-    let (path, id) = archive(&format!("example.test/{}:v1", unique("interrupted")), &[(7, 2)])?;
+    let (path, _) = archive(&format!("example.test/{}:v1", unique("interrupted")), &[(7, 2)])?;
     let disk = site.settled_disk().await?;
     let interrupt = async |signal| {
-        let loading = Running::held_before(&site.nodes[1], &["load", "--archive", &path]).await?;
+        let loading = Running::held_at_a_layer(&["load", "--archive", &path]).await?;
         wait::until("the other node to have it", PATIENCE, async || {
-            ensure!(names_on(&site.nodes[0]).await?.contains(&id), "it has not");
+            let now = site.disk().await?;
+            ensure!((0..2).any(|node| now[node] >= disk[node] + 4 * MIB), "no node has both blob and layer");
             Ok(())
         })
         .await?;
@@ -80,7 +81,9 @@ pub async fn a_stopped_push_leaves_no_name_on_the_host() -> Result<()> {
     }
     let name = format!("{}:v1", unique("pushed"));
     build(&name, &[(11, 33)]).await?;
-    let loading = Running::held_at("push *", &["load", &name]).await?;
+    answer(&["load", &name], 0).await?;
+    build(&name, &[(11, 33), (12, 1)]).await?;
+    let loading = Running::held_at("/push?", &["load", &name]).await?;
     loading.signal(Signal::INT)?;
     loading.says("stopping").await?;
     loading.ends_with(Some(130)).await?;
@@ -89,18 +92,19 @@ pub async fn a_stopped_push_leaves_no_name_on_the_host() -> Result<()> {
     Ok(())
 }
 
-pub async fn a_load_that_retries_leaves_nothing(site: &Site) -> Result<()> {
-    let [base, app] = ["base", "retried"].map(|name| format!("example.test/{}:v1", unique(name)));
+pub async fn a_base_that_is_removed_meanwhile_is_kept(site: &Site) -> Result<()> {
+    let [base, app] = ["base", "above"].map(|name| format!("example.test/{}:v1", unique(name)));
     let (base_path, path) = (archive(&base, &[(9, 2)])?.0, archive(&app, &[(9, 2), (10, 2)])?.0);
     let disk = site.settled_disk().await?;
     answer(&["load", "--archive", &base_path], 0).await?;
-    let loading = Running::held_before(&site.nodes[1], &["load", "--json", "--archive", &path]).await?;
-    on(&site.nodes[1], &format!("crictl --timeout 60s rmi {base}")).await?;
-    let loaded: serde_json::Value = serde_json::from_str(&loading.ends_with(Some(0)).await?)?;
-    ensure!(loaded["nodes"][1]["sent_layers"].as_u64() > Some(1), "the base was not sent again: {loaded:#}");
+    let loading = Running::held_at_a_layer(&["load", "--json", "--archive", &path]).await?;
     for node in &site.nodes {
-        ensure!(!names_on(node).await?.contains("loadproof.invalid"), "{node} keeps a name of the first attempt");
+        on(node, &format!("crictl --timeout 60s rmi {base}")).await?;
     }
-    answer(&["unload", &app, &base], 0).await?;
+    site.settled_disk().await?;
+    let loaded: serde_json::Value = serde_json::from_str(&loading.ends_with(Some(0)).await?)?;
+    ensure!((0..2).all(|node| loaded["nodes"][node]["sent_layers"] == 1), "{loaded:#}");
+    answer(&["verify", "--archive", &path], 0).await?;
+    answer(&["unload", &app], 0).await?;
     site.has_nothing_left_since(disk).await
 }

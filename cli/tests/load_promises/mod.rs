@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use loadproof_cluster::{command::Command, wait};
-use loadproof_model::witness::store::{CriImage, Store};
+use loadproof_model::witness::store::CriImage;
 
 use crate::own_cluster::{Cluster, run, runtime};
 
@@ -85,12 +85,12 @@ impl Site {
         self.disk().await
     }
 
-    /// No node has a name that an image arrives under, nor more on its disk than `before`.
+    /// No node has a lease of ours, nor more on its disk than `before`.
     async fn has_nothing_left_since(&self, before: [u64; 2]) -> Result<()> {
         let now = self.disk().await?;
         for (index, node) in self.nodes.iter().enumerate() {
-            let names = names_on(node).await?;
-            ensure!(!names.contains("loadproof.invalid"), "{node} has {names}");
+            let leases = on(node, "ctr -n k8s.io leases ls -q").await?;
+            ensure!(!leases.contains("loadproof"), "{node} has {leases}");
             ensure!(now[index] < before[index] + MIB, "{node} had {} bytes, and has {}", before[index], now[index]);
         }
         Ok(())
@@ -107,5 +107,6 @@ async fn names_on(node: &str) -> Result<String> {
 
 /// As the kubelet sees them.
 async fn images_on(node: &str) -> Result<Vec<CriImage>> {
-    Ok(Store::parse("", "", "", &on(node, "crictl images -o json").await?)?.images)
+    let mut listing: serde_json::Value = serde_json::from_str(&on(node, "crictl images -o json").await?)?;
+    Ok(serde_json::from_value(listing["images"].take())?)
 }

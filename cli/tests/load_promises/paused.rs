@@ -1,65 +1,72 @@
-//! A `loadproof` in the background, which a test can hold just before an import, signal, and read.
+//! A `loadproof` in the background, which a test can hold in the middle of its work, signal, and read.
 
 use std::{
     env,
     fs::{self, File},
-    os::unix::fs::PermissionsExt,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
 use loadproof_cluster::{command::Command, wait};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
-use tokio::process::Child;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{UnixListener, UnixStream},
+    process::Child,
+    sync::watch,
+};
 
 use super::PATIENCE;
-use crate::own_cluster::{LOADPROOF, file, runtime};
+use crate::own_cluster::LOADPROOF;
 
-/// Stands before the runtime's client, and holds a call that matches `$HELD_CALL` for as long as the file `hold` exists.
-const GATE: &str = r#"#!/bin/sh
-case "$*" in $HELD_CALL)
-  touch "${0%/*}/reached"
-  while [ -e "${0%/*}/hold" ]; do sleep 0.05; done
-esac
-exec "$REAL_CLIENT" "$@"
-"#;
+#[derive(Clone, Copy, PartialEq)]
+enum Gate {
+    Waiting,
+    Holding,
+    Open,
+}
 
 pub struct Running {
     child: Child,
     folder: TempDir,
+    gate: Arc<watch::Sender<Gate>>,
 }
 
 impl Running {
     pub fn start(words: &[&str]) -> Result<Self> {
-        Self::of(Command::new(LOADPROOF).args(words), tempfile::tempdir_in(file(""))?)
+        Self::of(Command::new(LOADPROOF).args(words), tempfile::tempdir()?, Gate::Open)
     }
 
-    /// Returns when the load has locked the nodes, has read them, and is about to import onto this one.
-    pub async fn held_before(node: &str, words: &[&str]) -> Result<Self> {
-        Self::held_at(&format!("exec -i {node} * import *"), words).await
+    /// Returns when the load has locked the nodes, has read them, and is about to send one of them a layer.
+    pub async fn held_at_a_layer(words: &[&str]) -> Result<Self> {
+        Self::held_at("ustar", words).await
     }
 
-    /// Returns when it calls the runtime's client with arguments that match this pattern.
-    pub async fn held_at(call: &str, words: &[&str]) -> Result<Self> {
-        let folder = tempfile::tempdir_in(file(""))?;
-        let (gate, reached) = (folder.path().join(runtime()), folder.path().join("reached"));
-        fs::write(&gate, GATE)?;
-        fs::set_permissions(&gate, fs::Permissions::from_mode(0o755))?;
-        fs::write(folder.path().join("hold"), "")?;
-        let command = Command::new(LOADPROOF)
-            .args(words)
-            .env("PATH", format!("{}:{}", folder.path().display(), env::var("PATH")?))
-            .env("REAL_CLIENT", which::which(runtime())?)
-            .env("HELD_CALL", call);
-        let running = Self::of(command, folder)?;
-        wait::until(call, PATIENCE, async || reached.metadata().with_context(|| running.printed())).await?;
+    /// Stands before the engine's socket, and returns when it holds back the first connection that carries this text.
+    pub async fn held_at(text: &'static str, words: &[&str]) -> Result<Self> {
+        let (folder, engine) = (tempfile::tempdir()?, env::var("DOCKER_HOST")?.replace("unix://", ""));
+        let socket = folder.path().join("gate.sock");
+        let listener = UnixListener::bind(&socket)?;
+        let command = Command::new(LOADPROOF).args(words).env("DOCKER_HOST", format!("unix://{}", socket.display()));
+        let running = Self::of(command, folder, Gate::Waiting)?;
+        let gate = Arc::clone(&running.gate);
+        tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(pass_on(client, UnixStream::connect(&engine).await.unwrap(), text, Arc::clone(&gate)));
+            }
+        });
+        let mut seen = running.gate.subscribe();
+        let reached = tokio::time::timeout(PATIENCE, seen.wait_for(|gate| *gate == Gate::Holding)).await.is_ok();
+        ensure!(reached, "it never sent {text}: {}", running.printed());
         Ok(running)
     }
 
-    fn of(command: Command, folder: TempDir) -> Result<Self> {
+    fn of(command: Command, folder: TempDir, gate: Gate) -> Result<Self> {
         let (mut process, output) =
             (tokio::process::Command::from(command.to_process()), File::create(folder.path().join("output"))?);
-        Ok(Self { child: process.stdout(output.try_clone()?).stderr(output).kill_on_drop(true).spawn()?, folder })
+        let child = process.stdout(output.try_clone()?).stderr(output).kill_on_drop(true).spawn()?;
+        Ok(Self { child, folder, gate: Arc::new(watch::Sender::new(gate)) })
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
@@ -88,7 +95,7 @@ impl Running {
 
     /// Lets it go on, and gives what it printed. The status is `None` if it was killed.
     pub async fn ends_with(mut self, status: Option<i32>) -> Result<String> {
-        let _ = fs::remove_file(self.folder.path().join("hold"));
+        self.gate.send_replace(Gate::Open);
         let ended = tokio::time::timeout(PATIENCE, self.child.wait()).await.with_context(|| self.printed())??;
         ensure!(ended.code() == status, "{ended}, not {status:?}: {}", self.printed());
         Ok(self.printed())
@@ -97,4 +104,22 @@ impl Running {
     fn printed(&self) -> String {
         fs::read_to_string(self.folder.path().join("output")).unwrap_or_default()
     }
+}
+
+async fn pass_on(client: UnixStream, engine: UnixStream, text: &str, gate: Arc<watch::Sender<Gate>>) -> Result<()> {
+    let ((mut from_client, mut to_client), (mut from_engine, mut to_engine)) =
+        (client.into_split(), engine.into_split());
+    tokio::spawn(async move { tokio::io::copy(&mut from_engine, &mut to_client).await });
+    let mut buffer = vec![0; 1 << 16];
+    while let count @ 1.. = from_client.read(&mut buffer).await? {
+        let is_first = |gate: &mut Gate| {
+            let is = *gate == Gate::Waiting && String::from_utf8_lossy(&buffer[..count]).contains(text);
+            is.then(|| *gate = Gate::Holding).is_some()
+        };
+        if gate.send_if_modified(is_first) {
+            gate.subscribe().wait_for(|gate| *gate == Gate::Open).await?;
+        }
+        to_engine.write_all(&buffer[..count]).await?;
+    }
+    Ok(())
 }

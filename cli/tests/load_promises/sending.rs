@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use loadproof_cluster::{store::intake::chain_ids, wait};
+use loadproof_cluster::{store::parcel::chain_ids, wait};
 use serde_json::{Value, json};
 
 use super::{
@@ -41,7 +41,7 @@ pub async fn only_what_changed_is_sent(Site { nodes, .. }: &Site) -> Result<()> 
     );
     for node in nodes {
         let names = on(node, "ctr -n k8s.io images ls -q").await?;
-        ensure!(names.contains(&second) && !names.contains(&first) && !names.contains("loadproof.invalid"), "{names}");
+        ensure!(names.contains(&second) && !names.contains(&first), "{names}");
     }
     ensure!(!run(&[&runtime(), "images", "--digests"]).await?.contains("loadproof-load-"), "the push left a name");
     answer(&["verify", &name, "--run"], 0).await.map(drop)
@@ -77,7 +77,7 @@ pub async fn only_older_builds_are_restarted(site: &Site) -> Result<()> {
     let printed = loadproof(&["load", "-f", &path]).await?.into_stdout()?;
     println!("{printed}");
     ensure!(
-        printed.contains("not on the host") && printed.contains("2 images verified on 2 nodes: sent 4 layers"),
+        printed.contains("not on the host") && printed.contains("2 images verified on 2 nodes: sent 2 layers"),
         printed
     );
     run(&["kubectl", "apply", "-f", &path]).await?;

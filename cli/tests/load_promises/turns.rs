@@ -39,7 +39,7 @@ pub async fn a_load_waits_for_the_nodes_that_it_needs(site: &Site) -> Result<()>
     let [(old, _), (held, _), (new, id)] =
         [archive(&name, &[(30, 0)])?, archive(&name, &[(31, 0)])?, archive(&name, &[(32, 0)])?];
     answer(&["load", "--archive", &new], 0).await?;
-    let holder = Running::held_before(second, &["load", "--nodes", second, "--archive", &held]).await?;
+    let holder = Running::held_at_a_layer(&["load", "--nodes", second, "--archive", &held]).await?;
     answer(&["load", "--nodes", first, "--archive", &new], 0).await?;
     // Both nodes have its build as it starts, and one will not by the time that its turn comes.
     let waiter = Running::start(&["load", "--archive", &new])?;

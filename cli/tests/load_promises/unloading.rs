@@ -75,7 +75,7 @@ pub async fn only_what_nothing_needs_goes(site: &Site) -> Result<()> {
 
     let late = image("late", "late");
     let (disk, late_file) = (site.settled_disk().await?, write(Archive::docker(slice::from_ref(&late)))?);
-    let loading = Running::held_before(node, &["load", "--archive", &late_file]).await?;
+    let loading = Running::held_at_a_layer(&["load", "--archive", &late_file]).await?;
     let unloading = Running::start(&["unload", "--unused"])?;
     unloading.says("waiting for").await?;
     loading.ends_with(Some(0)).await?;

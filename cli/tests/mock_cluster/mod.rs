@@ -125,23 +125,25 @@ impl MockCluster {
     }
 }
 
-/// A client that lists these images and containers, and an engine that says nothing of itself.
+/// An engine that lists these images and containers, and says nothing of itself. Its client does nothing.
 fn mock_docker(folder: &Path, images: &[&str], containers: &[Value]) {
-    let images: String = images.iter().map(|name| format!("sha256:1 {name}\n")).collect();
-    let answers = [
-        ("context", "unix://engine".into()),
-        ("images", images),
-        ("ps", "1".into()),
-        ("container", json!(containers).to_string()),
-    ];
-    let cases: String = answers.iter().map(|(command, text)| format!("{command}) echo '{text}';;\n")).collect();
-    let script = format!("#!/bin/sh\ncase $1 in\n{cases}esac\n");
-    fs::write(folder.join("docker"), script).unwrap();
+    fs::write(folder.join("docker"), "#!/bin/sh\n").unwrap();
     fs::set_permissions(folder.join("docker"), fs::Permissions::from_mode(0o755)).unwrap();
+    let listed = containers.iter().map(|one| json!({"Names": [one["Name"]], "Labels": one["Config"]["Labels"]}));
+    let mut answers = json!({"/images/json": [{"Id": "sha256:1", "RepoTags": images}], "/info": {}, "/version": {}});
+    answers["/containers/json"] = listed.collect();
+    containers
+        .iter()
+        .for_each(|one| answers[format!("/containers/{}/json", one["Name"].as_str().unwrap())] = one.clone());
     let engine = UnixListener::bind(folder.join("engine")).unwrap();
     std::thread::spawn(move || {
-        for stream in engine.incoming().flatten() {
-            std::thread::spawn(|| respond(stream, &|_| Reply::new(200, "{}")));
+        for (stream, answers) in engine.incoming().flatten().zip(std::iter::repeat(answers)) {
+            std::thread::spawn(move || {
+                respond(stream, &|request| match answers.get(request.path.split('?').next().unwrap()) {
+                    Some(answer) => Reply::new(200, answer.to_string()),
+                    None => Reply::new(404, "{}"),
+                })
+            });
         }
     });
 }

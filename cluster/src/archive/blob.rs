@@ -93,7 +93,7 @@ impl Blob {
     }
 
     /// Its bytes, as another thread writes them.
-    pub(super) fn reader(&self) -> io::Result<io::PipeReader> {
+    pub fn reader(&self) -> io::Result<io::PipeReader> {
         let (blob, (reader, mut writer)) = (self.clone(), io::pipe()?);
         std::thread::spawn(move || blob.write(&mut writer));
         Ok(reader)

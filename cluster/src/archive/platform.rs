@@ -16,10 +16,15 @@ pub struct Platform {
 impl Platform {
     /// That of nodes on this machine.
     pub fn of_this_machine() -> Self {
-        Self::new("linux", std::env::consts::ARCH, "").normalized()
+        Self::of_linux_on(std::env::consts::ARCH)
     }
 
-    pub(super) fn new(os: &str, architecture: &str, variant: &str) -> Self {
+    /// For a processor as `uname -m` or Rust names it.
+    pub(crate) fn of_linux_on(machine: &str) -> Self {
+        Self::new("linux", machine, "").normalized()
+    }
+
+    pub(crate) fn new(os: &str, architecture: &str, variant: &str) -> Self {
         Self { os: os.to_owned(), architecture: architecture.to_owned(), variant: variant.to_owned() }
     }
 
@@ -52,7 +57,7 @@ impl Platform {
     }
 
     /// With containerd's one spelling for each processor.
-    fn normalized(&self) -> Self {
+    pub(crate) fn normalized(&self) -> Self {
         let [os, architecture, variant] = [&self.os, &self.architecture, &self.variant].map(|part| part.to_lowercase());
         let (architecture, variant) = match (architecture.as_str(), variant.as_str()) {
             ("i386", _) => ("386", ""),

@@ -1,8 +1,5 @@
 //! The one way to run a command: with a deadline, captured output, and a record that can be pasted into a shell.
 
-mod lock;
-mod session;
-mod shell;
 mod streams;
 
 use std::{
@@ -22,7 +19,6 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-pub(crate) use self::{lock::LockingShell, session::Sessions};
 use crate::patience;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(120);
@@ -71,11 +67,6 @@ impl Command {
     pub fn of(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         Self { words: Vec::new(), env: Environment::new(), dir: None, stdin: None, deadline: DEFAULT_DEADLINE }
             .args(words)
-    }
-
-    /// One shell that runs these in turn, and ends at the first that fails.
-    pub fn all(commands: &[Self]) -> Self {
-        Self::of(["sh", "-ec", &String::from_iter(commands.iter().map(|command| format!("{command}\n")))])
     }
 
     /// Adds an argument.

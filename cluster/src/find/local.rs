@@ -3,26 +3,45 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use futures::future::try_join_all;
+use bollard::Docker;
+use futures::future::join_all;
 use serde_json::Value;
 
 use crate::{
     cluster::{Cluster, State},
     provider::{self, Facts},
-    runtime::Runtime,
+    runtime::{Runtime, as_json, containers, is_not_found},
 };
 
 pub(super) async fn on(host: &Runtime) -> Result<Vec<Cluster>> {
-    let list = |label| host.cli().args(["ps", "--all", "--quiet", "--filter", &format!("label={label}")]).output();
-    let ids = try_join_all(provider::all().map(|(_, provider)| list(provider.facts().cluster_label))).await?.join("\n");
-    if ids.trim().is_empty() {
+    let labels = Vec::from_iter(provider::all().map(|(_, provider)| provider.facts().cluster_label));
+    let containers = match host.api()? {
+        Some(api) => {
+            through_api(&api, &labels).await.with_context(|| format!("cannot list {}'s containers", host.kind))
+        }
+        None => through_client(host, &labels).await,
+    };
+    group(host, containers?)
+}
+
+async fn through_api(api: &Docker, labels: &[&str]) -> Result<Vec<Value>> {
+    let mut listed = containers::all(api).await?;
+    listed.retain(|one| one.labels().any(|(label, _)| labels.contains(&label)));
+    let described =
+        join_all(listed.iter().map(async |one| as_json(api.inspect_container(one.name(), None).await))).await;
+    Ok(described.into_iter().filter(|one| !one.as_ref().is_err_and(is_not_found)).collect::<Result<_, _>>()?)
+}
+
+async fn through_client(host: &Runtime, labels: &[&str]) -> Result<Vec<Value>> {
+    let listed = host.cli().args(["ps", "--all", "--format", "{{.ID}} {{json .Labels}}"]).output().await?;
+    let lines = listed.lines().filter(|line| labels.iter().any(|label| line.contains(label)));
+    let ids = Vec::from_iter(lines.filter_map(|line| line.split(' ').next()));
+    if ids.is_empty() {
         return Ok(Vec::new());
     }
     // It exits 1 if a container has gone in the meantime, and still describes the others.
-    let record = host.cli().args(["container", "inspect"]).args(ids.split_whitespace()).run().await?;
-    let containers: Vec<Value> =
-        serde_json::from_str(&record.stdout).with_context(|| format!("cannot inspect the nodes: {}", record.stderr))?;
-    group(host, containers)
+    let record = host.cli().args(["container", "inspect"]).args(ids).run().await?;
+    serde_json::from_str(&record.stdout).with_context(|| format!("cannot inspect the nodes: {}", record.stderr))
 }
 
 pub(super) fn group(host: &Runtime, mut containers: Vec<Value>) -> Result<Vec<Cluster>> {

@@ -27,12 +27,8 @@ impl Listed {
 
 /// Every container of every user of the engine.
 pub async fn all(api: &Docker) -> Result<Vec<Listed>, Error> {
-    match api.list_containers(Some(ListContainersOptions { all: true, ..Default::default() })).await {
-        Ok(all) => Ok(all.into_iter().map(|one| Listed { names: one.names, labels: one.labels }).collect()),
-        // podman has states that Docker's API lacks, such as `stopped`, and one of them fails the whole listing.
-        Err(Error::JsonDataError { contents, .. }) => Ok(serde_json::from_str(&contents)?),
-        Err(error) => Err(error),
-    }
+    let listed = api.list_containers(Some(ListContainersOptions { all: true, ..Default::default() })).await;
+    Ok(serde_json::from_value(super::as_json(listed)?)?)
 }
 
 #[cfg(test)]

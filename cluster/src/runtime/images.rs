@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use bollard::{Docker, query_parameters::ListImagesOptions};
 use jiff::Timestamp;
 use loadproof_model::{Error::BadInput, cell::ImageStore, judge::lookup_name, reference::Reference};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
     archive::{self, Archive, Importer, Platform},
-    runtime::Runtime,
+    runtime::{Runtime, as_json, is_not_found},
 };
 
 /// How long a runtime may take to write images out.
@@ -69,13 +71,9 @@ impl Runtime {
     /// As [`Listing::find`], without the seconds that it can take to list every image.
     pub async fn look_up(&self, typed: &str) -> Result<Option<Described>> {
         let reference: Reference = typed.parse().map_err(|malformed| BadInput(format!("{malformed}")))?;
-        let record = self.cli().args(["image", "inspect", &without_needless_tag(typed, &reference)]).run().await?;
-        let complaint = record.stderr.to_lowercase();
-        if !record.succeeded() && ["no such image", "image not known"].iter().any(|words| complaint.contains(words)) {
-            return Ok(None);
-        }
-        let [Inspected { id, repo_tags, repo_digests, size, os, architecture, variant, root }] =
-            serde_json::from_str(&record.into_stdout()?)
+        let Some(answer) = self.inspect(&without_needless_tag(typed, &reference)).await? else { return Ok(None) };
+        let Inspected { id, repo_tags, repo_digests, size, os, architecture, variant, root } =
+            serde_json::from_value(answer)
                 .with_context(|| format!("cannot read what {} says of {typed}", self.kind))?;
         let own = Vec::from_iter(
             repo_tags.into_iter().chain(repo_digests).flatten().filter_map(|name| name.parse::<Reference>().ok()),
@@ -118,9 +116,38 @@ impl Runtime {
 
     /// Lists its images.
     pub async fn images(&self) -> Result<Listing> {
+        if let Some(api) = self.image_api()? {
+            let listed = as_json(api.list_images(None::<ListImagesOptions>).await);
+            let listed = listed.with_context(|| format!("{} does not list its images", self.kind))?;
+            let line = |one: &Value| {
+                let names = ["RepoTags", "RepoDigests"].into_iter().filter_map(|key| one[key].as_array()).flatten();
+                Vec::from_iter([&one["Id"]].into_iter().chain(names).filter_map(Value::as_str)).join(" ") + "\n"
+            };
+            return Ok(Listing::parse(self, &String::from_iter(listed.as_array().into_iter().flatten().map(line))));
+        }
         let format = "{{.ID}} {{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}";
         let lines = self.cli().args(["images", "--no-trunc", "--digests", "--format", format]).output().await?;
         Ok(Listing::parse(self, &lines))
+    }
+
+    /// podman's API takes a short name for Docker Hub's, which its client does not.
+    fn image_api(&self) -> Result<Option<Docker>> {
+        Ok(self.api()?.filter(|_| !self.facts().completes_short_names))
+    }
+
+    async fn inspect(&self, name: &str) -> Result<Option<Value>> {
+        if let Some(api) = self.image_api()? {
+            return match as_json(api.inspect_image(name).await) {
+                Err(error) if is_not_found(&error) => Ok(None),
+                answer => answer.map(Some).with_context(|| format!("{} does not describe {name}", self.kind)),
+            };
+        }
+        let record = self.cli().args(["image", "inspect", name]).run().await?;
+        let complaint = record.stderr.to_lowercase();
+        if !record.succeeded() && ["no such image", "image not known"].iter().any(|words| complaint.contains(words)) {
+            return Ok(None);
+        }
+        Ok(serde_json::from_str::<Vec<Value>>(&record.into_stdout()?)?.pop())
     }
 }
 
@@ -162,8 +189,8 @@ impl HostImage {
 
     /// When it was built, if it says.
     pub async fn created(&self) -> Result<Option<Timestamp>> {
-        let inspect = self.host.cli().args(["image", "inspect", "--format", "{{json .Created}}", &self.listed_id]);
-        Ok(serde_json::from_str(&inspect.output().await?).ok())
+        let described = self.host.inspect(&self.listed_id).await?.context("the image has gone")?;
+        Ok(described["Created"].as_str().and_then(|time| time.parse().ok()))
     }
 
     /// What a node makes of the archive that `save` writes of it.
@@ -195,17 +222,6 @@ fn whole_id(id: &str) -> String {
 /// A runtime finds nothing under both a tag and a digest.
 fn without_needless_tag(typed: &str, reference: &Reference) -> String {
     reference.tag.as_ref().map_or_else(|| typed.to_owned(), |tag| typed.replacen(&format!(":{tag}@"), "@", 1))
-}
-
-/// The platform of Linux images for a processor, as `uname -m` or Rust names it.
-pub fn linux_platform(machine: &str) -> String {
-    let architecture = match machine {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "armv7l" | "armv8l" => "arm",
-        other => other,
-    };
-    format!("linux/{architecture}")
 }
 
 #[cfg(test)]

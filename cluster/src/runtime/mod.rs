@@ -13,7 +13,8 @@ use std::{
     time::Duration,
 };
 
-use bollard::Docker;
+use anyhow::Context;
+use bollard::{Docker, errors::Error};
 use loadproof_model::cell::{Client, ImageStore, RuntimeKind};
 use serde::{Deserialize, Serialize};
 
@@ -55,9 +56,22 @@ pub struct Runtime {
 }
 
 /// A client of whichever engine has this socket.
-pub fn engine_at(socket: &Path) -> Result<Docker, bollard::errors::Error> {
+pub fn engine_at(socket: &Path) -> Result<Docker, Error> {
     let limit = patience::stretch(ENGINE_LIMIT).as_secs();
     Docker::connect_with_unix(&socket.to_string_lossy(), limit, bollard::API_DEFAULT_VERSION)
+}
+
+/// Whether the engine answered that there is no such thing.
+pub fn is_not_found(error: &Error) -> bool {
+    matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
+}
+
+/// An answer as plain JSON. podman has states that Docker's API lacks, such as `stopped`, which bollard's types refuse.
+pub(crate) fn as_json(answer: Result<impl Serialize, Error>) -> Result<serde_json::Value, Error> {
+    match answer {
+        Err(Error::JsonDataError { contents, .. }) => Ok(serde_json::from_str(&contents)?),
+        answer => Ok(serde_json::to_value(answer?)?),
+    }
 }
 
 impl Runtime {
@@ -80,6 +94,12 @@ impl Runtime {
     /// A command that uses this runtime, from a process that is already in its network namespace or needs no network.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         Command::new(program).envs(&self.env)
+    }
+
+    /// A client of its API, if it has a socket.
+    pub fn api(&self) -> anyhow::Result<Option<Docker>> {
+        let api = (self.socket != Path::new("")).then(|| engine_at(&self.socket)).transpose();
+        api.with_context(|| format!("cannot reach {} at {}", self.kind, self.socket.display()))
     }
 
     /// What sets its kind apart.

@@ -1,9 +1,20 @@
 //! What every store does alike, through the CRI.
 
 use anyhow::{Context, Result};
+use loadproof_model::witness::store::CriImage;
+use prost::Message;
 use serde_json::Value;
+use tonic::Code;
 
-use crate::{command::Command, node::Node, patience};
+use super::messages::{self, Containers, FileSystems, ImageQuestion, ImageStatus, ListedImages, Version};
+use crate::{
+    command::Command,
+    node::{
+        Node,
+        connection::{Call, unless},
+    },
+    patience,
+};
 
 /// `crictl` with time for a busy node. By default it gives up after 2 s, which a removal can take.
 pub fn crictl() -> Command {
@@ -21,32 +32,59 @@ pub struct Container {
 
 /// Every container that the kubelet has made on a node and not yet removed.
 pub async fn containers(node: &Node) -> Result<Vec<Container>> {
-    let listing = node.output(crictl().args(["ps", "--all", "-o", "json"])).await?;
-    containers_in(&listing).with_context(|| format!("cannot read the containers of {}", node.name))
-}
-
-fn containers_in(listing: &str) -> anyhow::Result<Vec<Container>> {
-    let of_one = |one: &Value| {
-        let label = |key: &str| one["labels"][format!("io.kubernetes.pod.{key}")].as_str().unwrap_or_default();
-        let image = [&one["imageRef"], &one["imageId"], &one["image"]["image"]].into_iter().filter_map(Value::as_str);
-        Container {
-            pod: format!("{}/pod/{}", label("namespace"), label("name")),
-            image: image.filter(|name| !name.is_empty()).map(str::to_owned).collect(),
-        }
+    let of_one = |one: messages::Container| {
+        let label = |key: &str| one.labels.get(&format!("io.kubernetes.pod.{key}")).map_or("", String::as_str);
+        let pod = format!("{}/pod/{}", label("namespace"), label("name"));
+        let image = [one.image_ref, one.image_id, one.image.name].into_iter().filter(|name| !name.is_empty());
+        Container { pod, image: image.collect() }
     };
-    let listing: Value = serde_json::from_str(listing)?;
-    Ok(listing["containers"].as_array().into_iter().flatten().map(of_one).collect())
+    let listed = ask::<Containers>(node, "RuntimeService/ListContainers", &()).await;
+    let listed = listed.with_context(|| format!("cannot read the containers of {}", node.name))?;
+    Ok(listed.all.into_iter().map(of_one).collect())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// The images that the kubelet sees.
+pub async fn images(node: &Node) -> Result<Vec<CriImage>> {
+    let listed = ask::<ListedImages>(node, "ImageService/ListImages", &()).await?.all.into_iter();
+    let of_one = |messages::ListedImage { id, repo_tags, repo_digests, size, pinned }| CriImage {
+        id,
+        repo_tags,
+        repo_digests,
+        size,
+        pinned,
+    };
+    Ok(listed.map(of_one).collect())
+}
 
-    #[test]
-    fn a_container_gives_its_image_in_whichever_field_has_it() {
-        let listing = r#"{"containers": [{"imageRef": "a@1", "imageId": "", "image": {"image": "id"},
-            "labels": {"io.kubernetes.pod.namespace": "shop", "io.kubernetes.pod.name": "web"}}]}"#;
-        let expected = Container { pod: "shop/pod/web".into(), image: vec!["a@1".into(), "id".into()] };
-        assert_eq!(containers_in(listing).unwrap(), [expected]);
+/// The config of the image that the kubelet finds under a name or an ID.
+pub async fn config(node: &Node, image: &str) -> Result<Value> {
+    let question = ImageQuestion { image: image.into(), verbose: true };
+    let status = ask::<ImageStatus>(node, "ImageService/ImageStatus", &question).await?;
+    status.image.with_context(|| format!("there is no image {image}"))?;
+    let info: Option<Value> = status.info.get("info").map(|info| serde_json::from_str(info)).transpose()?;
+    Ok(info.unwrap_or_default()["imageSpec"].take())
+}
+
+pub(super) async fn remove(node: &Node, image: &str) -> Result<()> {
+    ask(node, "ImageService/RemoveImage", &ImageQuestion { image: image.into(), verbose: false }).await
+}
+
+pub(super) async fn store_version(node: &Node) -> Result<String> {
+    Ok(ask::<Version>(node, "RuntimeService/Version", &()).await?.runtime_version)
+}
+
+/// Where the store unpacks images.
+pub(super) async fn image_folder(node: &Node) -> Result<String> {
+    let listed = ask::<FileSystems>(node, "ImageService/ImageFsInfo", &()).await?.all.into_iter().next();
+    Ok(listed.context("the store does not say where it keeps images")?.mount_point.name)
+}
+
+/// containerd before 1.6 and CRI-O before 1.21 have the same messages under an earlier name.
+async fn ask<Answer: Message + Default>(node: &Node, method: &str, request: &impl Message) -> Result<Answer> {
+    let connection = node.connection().await?;
+    let under = |version: &str| connection.call(Call::new(format!("/runtime.{version}.{method}"), request));
+    match unless(Code::Unimplemented, under("v1").await)? {
+        Some(answer) => Ok(answer),
+        None => under("v1alpha2").await,
     }
 }

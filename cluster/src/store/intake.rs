@@ -6,25 +6,17 @@ use anyhow::Result;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::{
-    archive::{Platform, digest},
-    command::Command,
-};
+use super::parcel::{Holdings, Meter, Parcel};
+use crate::archive::contents::Image;
 
-/// One node's store. Each [`Command`] is to be run on that node.
+/// One node's store.
 #[async_trait]
 pub trait Intake: Send + Sync {
-    /// The node's platform.
-    fn platform(&self) -> &Platform;
-
     /// Whether the kubelet spares a pinned image.
     fn honours_pins(&self) -> bool;
 
-    /// Every name, IDs included. It takes time for each.
+    /// Every name, IDs included, if the store keeps labels with them.
     async fn entries(&self) -> Result<Entries>;
-
-    /// Only the pinned names, and these.
-    async fn pinned_entries_and(&self, names: &[String]) -> Result<Entries>;
 
     /// When each blob was written, by its digest.
     async fn arrivals(&self) -> Result<HashMap<String, Timestamp>>;
@@ -35,20 +27,25 @@ pub trait Intake: Send + Sync {
     /// The layers that need not be sent.
     async fn holdings(&self) -> Result<Holdings>;
 
-    /// Unpacks the OCI layout on standard input, which may leave out the layers that the node holds.
-    fn unpack(&self) -> Command;
+    /// The same, and it keeps those of the images with these diff IDs from every collector until [`release`](Self::release).
+    async fn hold(&self, images: &[Vec<String>]) -> Result<Holdings>;
 
-    /// Points each name in the OCI layout on standard input at content that is there, without a moment in which it is gone.
-    fn name(&self) -> Command;
+    /// After [`hold`](Self::hold), unpacks images and gives them no name.
+    async fn unpack(&self, parcel: &Parcel<'_>, meter: &Meter) -> Result<()>;
+
+    /// Points names at an unpacked image, without a moment in which one is gone. One with a role is also marked.
+    async fn name(&self, image: &Image, names: &[(String, Option<Role>)], stamp: &Stamp) -> Result<()>;
 
     /// Records why a name exists, and pins or unpins it. With no stamp, the one that it has stays.
-    fn mark(&self, name: &str, role: Role, stamp: Option<&Stamp>) -> Command;
+    async fn mark(&self, name: &str, role: Role, stamp: Option<&Stamp>) -> Result<()>;
 
     /// Removes these names and IDs. Their space is freed some time later.
-    fn remove(&self, names: &[String]) -> Command;
+    async fn remove(&self, names: &[String]) -> Result<()>;
 
-    /// Frees the space that no name holds, before it ends.
-    fn collect(&self) -> Command;
+    /// Lets go of what this load and killed ones hold, so only the holder of the node's lock may call it.
+    ///
+    /// With `collects`, the space that no name holds is free when it ends.
+    async fn release(&self, collects: bool) -> Result<()>;
 }
 
 /// Names, as the store spells them.
@@ -107,22 +104,6 @@ pub enum Role {
     Companion,
 }
 
-/// The layers on a node. It may have one unpacked and not its blob, or the other way round.
-#[derive(Clone, Debug, Default)]
-pub struct Holdings {
-    /// The digests of its blobs.
-    pub blobs: HashSet<String>,
-    /// The chain IDs of its unpacked layers.
-    pub unpacked: HashSet<String>,
-}
-
-impl Holdings {
-    /// How many of an image's layers are unpacked, from the base up. A layer counts only above the same layers.
-    pub fn unpacked_layers(&self, diff_ids: &[String]) -> usize {
-        chain_ids(diff_ids.iter().map(String::as_str)).iter().take_while(|id| self.unpacked.contains(*id)).count()
-    }
-}
-
 /// A store's blobs and unpacked layers, which images share.
 #[derive(Clone, Debug, Default)]
 pub struct Disk {
@@ -169,29 +150,5 @@ impl Disk {
             }
         }
         bytes
-    }
-}
-
-/// What names each layer together with all below it, from the base up.
-pub fn chain_ids<'a>(diff_ids: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut chain: Vec<String> = Vec::new();
-    for diff_id in diff_ids {
-        chain.push(
-            chain.last().map_or_else(|| diff_id.to_owned(), |below| digest(format!("{below} {diff_id}").as_bytes())),
-        );
-    }
-    chain
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_layer_that_was_unpacked_above_another_base_is_not_held() {
-        let holdings =
-            Holdings { unpacked: chain_ids(["base", "top"].into_iter()).into_iter().collect(), ..Holdings::default() };
-        let held = |layers: &[&str]| holdings.unpacked_layers(&Vec::from_iter(layers.iter().map(|id| id.to_string())));
-        assert_eq!([held(&["base", "top"]), held(&["base", "new", "top"]), held(&["other", "top"])], [2, 1, 0]);
     }
 }

@@ -4,6 +4,8 @@ pub mod containerd;
 pub mod cri;
 pub mod crio;
 pub mod intake;
+pub mod messages;
+pub mod parcel;
 
 use std::collections::BTreeMap;
 
@@ -16,7 +18,7 @@ use crate::{
     node::{Node, StoreKind},
 };
 
-/// What we read from a node's store and do to it. Each [`Command`] is to be run on the node.
+/// What we read from a node's store and do to it. Each [`Command`] is to be run on the node, and may be printed.
 #[async_trait]
 pub trait NodeStore: Sync {
     /// The name of its process and of its systemd unit.
@@ -25,8 +27,8 @@ pub trait NodeStore: Sync {
     /// Reads it once the CRI list has caught up on the names and IDs in `focus`, which alone get details.
     async fn observe(&self, node: &Node, focus: &[String]) -> Result<Store>;
 
-    /// The digest that each of these names leads to.
-    async fn targets(&self, node: &Node, names: &[String]) -> Result<BTreeMap<String, String>>;
+    /// The digest that each name and ID leads to.
+    async fn targets(&self, node: &Node) -> Result<BTreeMap<String, String>>;
 
     /// Opens it for a load.
     async fn intake(&self, node: &Node) -> Result<Box<dyn intake::Intake>>;
@@ -58,9 +60,6 @@ pub trait NodeStore: Sync {
     /// Removes a name, and no other of its image.
     fn untag(&self, name: &str) -> Command;
 
-    /// Removes the names that imports made up and the CRI cannot remove, so that they hold no space.
-    fn untag_made_up(&self) -> Command;
-
     /// Keeps the kubelet from collecting an image.
     fn pin(&self, name: &str) -> Command;
 
@@ -81,8 +80,8 @@ pub trait NodeStore: Sync {
     /// Where its files are on this node.
     async fn folders(&self, node: &Node) -> Result<Folders>;
 
-    /// Removes every copy of the top layer of the image with this target, ID and layers.
-    async fn delete_top_layer(&self, node: &Node, target: &str, id: &str, diff_ids: &[String]) -> Result<Vec<Command>>;
+    /// Removes every copy of the top layer of the image with this target and ID.
+    async fn delete_top_layer(&self, node: &Node, target: &str, id: &str) -> Result<Vec<Command>>;
 }
 
 /// One name in a store, as a source for other nodes.
@@ -120,12 +119,17 @@ pub struct Folders {
     pub ingest: String,
 }
 
-/// The store that this node runs.
+/// The store that this node runs, once it has been asked for its traits.
 pub fn of(node: &Node) -> &'static dyn NodeStore {
-    match node.store {
+    match node.store() {
         StoreKind::Containerd => &containerd::Containerd,
         StoreKind::Crio => &crio::Crio,
     }
+}
+
+/// The same, and it asks first.
+pub async fn asked(node: &Node) -> Result<&'static dyn NodeStore> {
+    node.traits().await.map(|_| of(node))
 }
 
 fn write_authority(settings: &str, registry: &str) -> Command {

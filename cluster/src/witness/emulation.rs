@@ -40,8 +40,9 @@ enum Place {
 ///
 /// It is an error if the node is rootless and in a virtual machine, as its table cannot be read from here.
 pub async fn observe(node: &Node) -> Result<Vec<String>> {
-    let asked = [read(TABLE), Command::of(["readlink", "/proc/self/ns/user"]), Command::of(["cat", BOOT_ID])];
-    let [table, namespace, boot_id] = node.look_at_all(asked).await?.map(|record| record.stdout);
+    let printed = async |command| node.run(command).await.map(|record| record.stdout);
+    let (table, boot_id) = (printed(read(TABLE)).await?, printed(Command::of(["cat", BOOT_ID])).await?);
+    let namespace = printed(Command::of(["readlink", "/proc/self/ns/user"])).await?;
     let shares_our_kernel = std::fs::read_to_string(BOOT_ID).is_ok_and(|ours| ours == boot_id);
     let unknown =
         || format!("could not check which emulators {} has, as it is rootless in a virtual machine", node.name);
@@ -51,10 +52,9 @@ pub async fn observe(node: &Node) -> Result<Vec<String>> {
         Place::OwnMount => {
             // k3s has no `unshare`. A kernel that cannot mount the table has no emulator.
             let folder = format!("/run/loadproof-binfmt-{:016x}", fastrand::u64(..));
-            let [make, mount, unmount, remove] = ["mkdir", "mount -t binfmt_misc binfmt_misc", "umount", "rmdir"]
-                .map(|words| Command::of(words.split(' ')).arg(&folder));
-            let [made, _, table, ..] = node.run_all([make, mount, read(&folder), unmount, remove]).await?;
-            made.into_stdout().map(|_| table.stdout)?
+            // One script, so that it tidies up even if we are killed.
+            let script = "mkdir $0 || exit; mount -t binfmt_misc binfmt_misc $0; \"$@\"; umount $0; rmdir $0; :";
+            node.output(Command::of(["sh", "-c", script, &folder]).args(read(&folder).words)).await?
         }
     };
     Ok(platforms_in(&table))

@@ -11,6 +11,6 @@ const FILES: &str = "/var/lib/kubelet/image_manager/pulled/sha256-*[0-9a-f]";
 /// Empty for a kubelet that keeps none.
 pub async fn observe(node: &Node) -> Result<PullRecords> {
     // `cat` fails where there is no such file.
-    let files = node.look(Command::of(["sh", "-c", &format!("cat {FILES}")])).await?.stdout;
+    let files = node.run(Command::of(["sh", "-c", &format!("cat {FILES}")])).await?.stdout;
     PullRecords::parse(&files).with_context(|| format!("cannot read which images the kubelet of {} pulled", node.name))
 }

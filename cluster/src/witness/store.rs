@@ -2,36 +2,43 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
-use loadproof_model::witness::store::Store;
-use serde_json::Value;
+use loadproof_model::{judge::Evidence, witness::store::Store};
 
 use crate::{
     node::Node,
-    store::{self, cri::crictl},
+    store::{self, cri},
 };
 
-/// Reads the store once the CRI list has caught up on the names in `focus`.
-///
-/// `focus` holds exact names and the IDs that they are likely to have; only these get details, as details are slow.
+/// Reads the store once the CRI list has caught up on the exact names in `focus`, which alone get details.
 pub async fn observe(node: &Node, focus: &[String]) -> Result<Store> {
-    store::of(node).observe(node, focus).await
+    store::asked(node).await?.observe(node, focus).await
 }
 
-/// Only the store's names and IDs, which is cheap.
+/// The same for the judge, with the node's emulators if it has an image that needs one.
+pub async fn evidence(node: &Node, focus: &[String]) -> Result<Evidence> {
+    let store = observe(node, focus).await.with_context(|| format!("cannot read the store of {}", node.name))?;
+    let platform = node.traits().await?.platform.to_string();
+    let mut evidence = Evidence { node: node.name.clone(), platform, store: Some(store), ..Evidence::default() };
+    if evidence.holds_a_foreign_image() {
+        // With no answer it has none that we know of, and the finding stands.
+        evidence.emulated = super::emulation::observe(node).await.unwrap_or_default();
+    }
+    Ok(evidence)
+}
+
+/// Only the store's names and IDs.
 pub async fn names(node: &Node) -> Result<BTreeSet<String>> {
-    Ok(node.look(store::of(node).list_names()).await?.into_stdout()?.lines().map(str::to_owned).collect())
+    Ok(targets(node).await?.into_keys().collect())
 }
 
 /// When the image with this name was built, if it says.
 pub async fn created(node: &Node, name: &str) -> Result<Option<Timestamp>> {
-    let described = node.look(crictl().args(["inspecti", "-o", "json", name])).await?.into_stdout()?;
-    let described: Value = serde_json::from_str(&described)?;
-    Ok(described["info"]["imageSpec"]["created"].as_str().and_then(|time| time.parse().ok()))
+    Ok(cri::config(node, name).await?["created"].as_str().and_then(|time| time.parse().ok()))
 }
 
-/// The digest that each of these names leads to, which is cheap.
-pub async fn targets(node: &Node, names: &[String]) -> Result<BTreeMap<String, String>> {
-    store::of(node).targets(node, names).await
+/// The digest that each name and ID leads to.
+pub async fn targets(node: &Node) -> Result<BTreeMap<String, String>> {
+    store::asked(node).await?.targets(node).await
 }

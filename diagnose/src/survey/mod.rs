@@ -10,17 +10,15 @@ use futures::{StreamExt, future::join_all, stream};
 use loadproof_cluster::{
     archive,
     cluster::{Cluster, State},
-    command::Command,
     node::Node,
     progress,
     runtime::{
         Runtime,
-        images::{HostImage, Listing, linux_platform},
+        images::{HostImage, Listing},
     },
     witness::{emulation, pulls, store},
 };
 use loadproof_model::{
-    cell::ImageStore,
     judge::{Content, Evidence, Wanted, lookup_name},
     reference::{Reference, is_import_name},
     witness::{
@@ -39,9 +37,6 @@ pub(crate) const API_ONLY: &str = "the nodes are not kind or k3d containers on t
     which tells less: a node's status has no IDs, lags by up to 30 s, and stops at 50 images and 5 names for each";
 
 const SAVES_AT_ONCE: usize = 4;
-
-/// Names reach a node in one argument of a shell, which Linux limits to 128 KiB.
-const NAMES_AT_ONCE: usize = 100;
 
 /// A name to look for.
 #[derive(Clone, Debug)]
@@ -85,8 +80,9 @@ pub(crate) struct Survey {
 pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Request]) -> Survey {
     let mut survey = Survey::default();
     let hosts = if requests.iter().all(|request| request.archived.is_some()) { &[] } else { hosts };
-    let (answers, mut unknown_stores) =
-        tokio::join!(join_all(hosts.iter().map(Runtime::images)), cluster.learn_stores());
+    let (nodes, names) = (cluster.nodes(), Vec::from_iter(requests.iter().map(|request| lookup_name(&request.name))));
+    let looks = join_all(nodes.iter().map(|node| observe(node, &names)));
+    let (answers, looks) = tokio::join!(join_all(hosts.iter().map(Runtime::images)), looks);
     for listing in answers {
         match listing {
             Ok(listing) => survey.listings.push(listing),
@@ -97,30 +93,16 @@ pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Req
     survey.on_host =
         from_host.filter_map(|request| Some((request.name.clone(), survey.find(&request.name)?.clone()))).collect();
 
-    let names: Vec<String> = requests.iter().map(|request| lookup_name(&request.name)).collect();
-    let likely_ids: Option<Vec<String>> = requests.iter().map(|request| survey.likely_id(request)).collect();
-    let nodes = cluster.nodes();
-    let stores = join_all(nodes.iter().map(|node| observe(node, &names, likely_ids.as_deref())));
-    let (stores, platform, pulls) = tokio::join!(stores, platform(cluster), join_all(nodes.iter().map(pulls::observe)));
-    for (node, pulls) in nodes.iter().zip(pulls) {
-        match pulls {
-            Ok(pulls) => drop(survey.pulls.insert(node.name.clone(), pulls)),
-            Err(error) => survey.warnings.push(format!("{error:#}")),
-        }
-    }
-    for (node, store) in nodes.iter().zip(stores) {
-        match (unknown_stores.remove(&node.name).map_or(store, Err), platform.clone()) {
-            (Ok(store), Some(platform)) => {
-                let mut evidence =
-                    Evidence { node: node.name.clone(), platform, store: Some(store), ..Evidence::default() };
-                if evidence.holds_a_foreign_image() {
-                    // With no answer it has none that we know of, and the finding stands.
-                    evidence.emulated = emulation::observe(node).await.unwrap_or_default();
-                }
+    for (node, look) in nodes.iter().zip(looks) {
+        match look {
+            Ok((evidence, pulls)) => {
                 survey.evidence.push(evidence);
+                match pulls {
+                    Ok(pulls) => drop(survey.pulls.insert(node.name.clone(), pulls)),
+                    Err(error) => survey.warnings.push(format!("{error:#}")),
+                }
             }
-            (Ok(_), None) => survey.doubts.push(format!("`uname -m` fails on {}", node.name)),
-            (Err(error), _) => survey.doubts.push(format!("cannot read the store of {}: {error:#}", node.name)),
+            Err(error) => survey.doubts.push(format!("{error:#}")),
         }
     }
     survey.doubts.extend(
@@ -176,15 +158,6 @@ impl Survey {
 
     fn find(&self, name: &str) -> Option<&HostImage> {
         self.listings.iter().find_map(|listing| listing.find(name))
-    }
-
-    /// A guess that only saves the store witness some work.
-    fn likely_id(&self, request: &Request) -> Option<String> {
-        if let Some(image) = &request.archived {
-            return image.variants.first().filter(|_| image.variants.len() == 1).map(|variant| variant.id.clone());
-        }
-        let image = self.on_host.get(&request.name)?;
-        (image.host.image_store == ImageStore::Classic).then(|| image.listed_id.clone())
     }
 
     async fn read_id(&self, request: &Request) -> Result<Option<Identity>> {
@@ -259,40 +232,8 @@ fn content(id: String) -> Content {
     Content { id, marker: None }
 }
 
-async fn observe(node: &Node, names: &[String], likely_ids: Option<&[String]>) -> Result<Store> {
-    if names.len() > NAMES_AT_ONCE {
-        return observe_many(node, names).await;
-    }
-    // Without an ID for each name, the witness would need an exec for each. One more look is cheaper.
-    let ids = match likely_ids {
-        Some(ids) => ids.to_vec(),
-        None => {
-            let store = store::observe(node, &[]).await?;
-            names.iter().filter_map(|name| Some(store.resolve(name)?.id.clone())).collect()
-        }
-    };
-    store::observe(node, &[names, &ids].concat()).await
-}
-
-async fn observe_many(node: &Node, names: &[String]) -> Result<Store> {
-    let mut store = store::observe(node, &[]).await?;
-    let held: Vec<String> = names.iter().filter(|name| store.names.contains(*name)).cloned().collect();
-    for names in held.chunks(NAMES_AT_ONCE) {
-        let ids: Vec<String> = names.iter().filter_map(|name| Some(store.resolve(name)?.id.clone())).collect();
-        let part = store::observe(node, &[names, &ids].concat()).await?;
-        store.details.extend(part.details);
-        // The CRI list may have caught up meanwhile.
-        store.images = part.images;
-    }
-    Ok(store)
-}
-
-/// A cluster's nodes share one kernel, and so one platform.
-async fn platform(cluster: &Cluster) -> Option<String> {
-    for node in cluster.nodes() {
-        if let Ok(machine) = node.output(Command::of(["uname", "-m"])).await {
-            return Some(linux_platform(machine.trim()));
-        }
-    }
-    None
+async fn observe(node: &Node, names: &[String]) -> Result<(Evidence, Result<PullRecords>)> {
+    // First, so that its shell then becomes the connection.
+    let pulls = pulls::observe(node).await;
+    Ok((store::evidence(node, names).await?, pulls))
 }

@@ -16,7 +16,7 @@ use loadproof_model::{
     witness::pulls::Refusal,
 };
 
-use super::{Kinship, NAMES_AT_ONCE, Survey};
+use super::{Kinship, Survey};
 
 /// For all names together. A registry that takes longer gets no fix.
 const REGISTRY_LIMIT: Duration = Duration::from_secs(10);
@@ -75,7 +75,6 @@ impl Survey {
     /// Looks for names on the nodes of the machine's other clusters. What they do not tell is no fault of this one.
     pub(crate) async fn look_elsewhere(&mut self, others: &[Arc<Cluster>], names: &[String]) {
         for other in others {
-            let _unanswered = other.learn_stores().await;
             self.find_copies(other, Some(other), names).await;
         }
     }
@@ -126,25 +125,21 @@ impl Survey {
     /// Gives what could not be read.
     async fn find_copies(&mut self, of: &Cluster, other: Option<&Arc<Cluster>>, names: &[String]) -> Vec<String> {
         let (nodes, mut unread) = (of.nodes(), Vec::new());
-        for names in names.chunks(NAMES_AT_ONCE) {
-            let answers = join_all(nodes.iter().map(|node| store::of(node).copies(node, names))).await;
-            for (Node { name: node, .. }, answer) in nodes.iter().zip(answers) {
-                unread.extend(
-                    answer
-                        .as_ref()
-                        .err()
-                        .map(|error| format!("could not check where {node} got its images: {error:#}")),
-                );
-                for copy in answer.unwrap_or_default() {
-                    let (sources, runtime) = (self.sources.entry(copy.name.clone()).or_default(), of.runtime.kind);
-                    sources.push(Source {
-                        cluster: other.cloned(),
-                        node: node.clone(),
-                        copy,
-                        runtime: runtime.to_string(),
-                    });
-                    sources.sort_by_key(|source| (source.cluster.is_some(), source.copy.other_namespace.is_some()));
-                }
+        let answers =
+            join_all(nodes.iter().map(async |node| store::asked(node).await?.copies(node, names).await)).await;
+        for (Node { name: node, .. }, answer) in nodes.iter().zip(answers) {
+            unread.extend(
+                answer.as_ref().err().map(|error| format!("could not check where {node} got its images: {error:#}")),
+            );
+            for copy in answer.unwrap_or_default() {
+                let (sources, runtime) = (self.sources.entry(copy.name.clone()).or_default(), of.runtime.kind);
+                sources.push(Source {
+                    cluster: other.cloned(),
+                    node: node.clone(),
+                    copy,
+                    runtime: runtime.to_string(),
+                });
+                sources.sort_by_key(|source| (source.cluster.is_some(), source.copy.other_namespace.is_some()));
             }
         }
         unread

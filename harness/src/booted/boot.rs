@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     path::PathBuf,
-    sync::{Arc, Mutex, atomic::AtomicBool},
+    sync::{Arc, atomic::AtomicBool},
 };
 
 use anyhow::{Context, Result};
@@ -13,7 +13,7 @@ use kube::{Api, ResourceExt, config::Kubeconfig};
 use loadproof_cluster::{
     api,
     cluster::{Cluster, State, is_ready},
-    node::StoreKind,
+    node::{StoreKind, Traits},
     plan::CellPlan,
     provider::{self, Blueprint, Draft, Facts, HelperWithSocket, KUBECONFIG},
     runtime::containers::{self, Listed},
@@ -105,18 +105,12 @@ pub(crate) async fn boot(
 
     let system =
         nodes[0].status.clone().and_then(|status| status.node_info).context("the node does not describe itself")?;
-    let cluster = Cluster::new(&name, plan.provider.kind, &plan.runtime).keeping_sessions();
+    let cluster = Cluster::new(&name, plan.provider.kind, &plan.runtime);
     for node in &nodes {
-        cluster.set_node(&node.name_any(), State::Running)?;
-    }
-    if blueprint.store != StoreKind::Containerd
-        && let Some((node, error)) = cluster.learn_stores().await.pop_first()
-    {
-        return Err(error.context(format!("could not check which store {node} has")));
+        cluster.set_node(&node.name_any(), State::Running)?.traits().await?;
     }
     Ok(BootedCluster {
         cluster,
-        lookups: Mutex::default(),
         architecture: system
             .architecture
             .parse()
@@ -139,8 +133,9 @@ async fn store_of_the_image(plan: &CellPlan, cluster: &str) -> Result<StoreKind>
         return Ok(StoreKind::Containerd);
     }
     let run = plan.runtime.cli().args(["run", "--rm", "--network=none", &format!("--label={CLUSTER_LABEL}={cluster}")]);
-    let read = run.args(["--entrypoint=cat", &plan.nodes.image, StoreKind::CLIENT_SETTINGS]);
-    StoreKind::shown_by(read.run().await?).context("could not check which store the node image has")
+    let question = Traits::question().words;
+    let read = run.args(["--entrypoint", &question[0], &plan.nodes.image]).args(&question[1..]);
+    Ok(Traits::of(read.run().await?).context("could not check which store the node image has")?.store)
 }
 
 /// A node that has not joined yet is a container already.

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use loadproof_cluster::{
     cluster::{State, is_ready},
     node::Node,
-    store::cri::crictl,
+    store::cri,
     wait,
     witness::collection::kubelet_config,
 };
@@ -17,7 +17,7 @@ impl BootedCluster {
     pub(crate) async fn await_recovery(&self) -> Result<()> {
         for node in self.nodes() {
             wait::until(&format!("{} to come back", node.name), READY_LIMIT, || async {
-                node.output(crictl().args(["images", "-q"])).await?;
+                cri::images(&node).await?;
                 kubelet_config(&self.client, &node.name).await
             })
             .await?;
@@ -32,6 +32,8 @@ impl BootedCluster {
         let mut new = all.iter().map(ResourceExt::name_any).filter(|name| known.iter().all(|node| &node.name != name));
         let name = new.next().context("no node is new")?;
         ensure!(new.next().is_none(), "more than one node is new");
-        self.set_node(&name, State::Running)
+        let node = self.set_node(&name, State::Running)?;
+        node.traits().await?;
+        Ok(node)
     }
 }

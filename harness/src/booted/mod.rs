@@ -2,16 +2,14 @@
 
 mod boot;
 mod disrupt;
-mod lookups;
 mod special;
 mod weight;
 
 use std::{
-    collections::BTreeMap,
     ops::Deref,
     path::PathBuf,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -27,15 +25,13 @@ use loadproof_cluster::{
     node::Node,
     plan::CellPlan,
     provider::{self, Blueprint, HelperWithSocket, KUBECONFIG, Provider, Recipe},
-    unpoisoned, wait,
-    witness::store,
+    wait,
 };
 use loadproof_model::{cell::ProviderKind, known_faults::release_of, witness::status::DEFAULT_MOST_IMAGES};
 use semver::Version;
 
 pub(crate) use self::boot::boot;
 pub use self::boot::{Boot, Prepare, Spec};
-use self::lookups::SharedLookups;
 pub(crate) use self::special::{UNREACHABLE_FREE_SPACE, air_gap_image};
 
 use crate::{
@@ -66,7 +62,6 @@ pub struct BootedCluster {
     pub(crate) helper_with_socket: Option<HelperWithSocket>,
     cluster: Cluster,
     loading: tokio::sync::Mutex<()>,
-    lookups: Mutex<BTreeMap<String, Arc<SharedLookups>>>,
     is_retired: AtomicBool,
 }
 
@@ -141,12 +136,6 @@ impl BootedCluster {
             }
             were_down = are_down;
         }
-    }
-
-    /// The digest that each of these names now leads to on a node. The answer may hold other names too.
-    pub(crate) async fn targets(&self, node: &Node, names: &[String]) -> Result<BTreeMap<String, String>> {
-        let lookups = Arc::clone(unpoisoned(&self.lookups).entry(node.name.clone()).or_default());
-        lookups.ask(names, async |names| store::targets(node, names).await).await
     }
 
     pub(crate) fn is_retired(&self) -> bool {

@@ -160,7 +160,8 @@ async fn remove(trial: &Trial, names_and_ids: &[String]) -> Result<()> {
             let held = store::names(&node).await?;
             let Some(left) = names_and_ids.iter().find(|name| held.contains(*name)) else { return Ok(()) };
             // The CRI takes all names of an image, but does not know every image that the store has.
-            node.run_all([crictl().args(["rmi", left]), loadproof_cluster::store::of(&node).untag(left)]).await?;
+            node.run(crictl().args(["rmi", left])).await?;
+            node.run(loadproof_cluster::store::of(&node).untag(left)).await?;
             bail!("{left} is still there")
         });
         removal.await?;

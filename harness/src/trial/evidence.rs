@@ -42,9 +42,11 @@ impl Trial {
     }
 
     async fn listings(&self, node: &Node) -> Result<String> {
-        let commands = [store::of(node).list_names(), crictl().args(["images", "--digests", "--no-trunc"])];
-        let mut text: String =
-            node.run_all(commands).await?.map(|record| format!("$ {}\n{}\n", record.command, record.stdout)).concat();
+        let mut text = String::new();
+        for command in [store::of(node).list_names(), crictl().args(["images", "--digests", "--no-trunc"])] {
+            let record = node.run(command).await?;
+            text += &format!("$ {}\n{}\n", record.command, record.stdout);
+        }
         text += "node.status.images\n";
         for image in status::observe(&self.cluster().client, &node.name).await?.images {
             text += &format!("{} ({} bytes)\n", image.names.join(" "), image.size);

@@ -42,8 +42,7 @@ impl Trial {
         if watched.is_empty() || !self.witnesses().may_ask(Witness::Store) {
             return Ok(());
         }
-        let names: Vec<String> = watched.iter().map(Wanted::lookup_name).collect();
-        let targets = try_join_all(nodes.iter().map(|node| self.cluster().targets(node, &names))).await?;
+        let targets = try_join_all(nodes.iter().map(loadproof_cluster::witness::store::targets)).await?;
         let mut changed: Vec<(&str, &str)> = Vec::new();
         for (node, now) in nodes.iter().zip(&targets) {
             let has_changed = |one: &&Wanted| {

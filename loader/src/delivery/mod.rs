@@ -1,21 +1,25 @@
 //! One node's part in a load.
 
-mod parcel;
 mod pins;
 mod tidy;
 
 use std::{
-    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
 use loadproof_cluster::{
-    archive::{contents::Image, write::Files},
-    command::{Command, Record},
+    archive::contents::Image,
     node::Node,
-    patience,
-    store::intake::{Holdings, Intake, Role, Stamp},
+    patience, progress,
+    store::{
+        intake::{Intake, Role, Stamp},
+        parcel::{Holdings, Meter, Parcel},
+    },
     witness,
 };
 use loadproof_model::{
@@ -23,61 +27,35 @@ use loadproof_model::{
     witness::store::Store,
 };
 
-pub(crate) use self::parcel::Parcel;
-use crate::{NodeReport, Pinning, nodes::Holder};
-
-/// Long enough for any image, as a loader that gives up on a slow disk helps nobody.
-const UNPACK_LIMIT: Duration = Duration::from_secs(3600);
+use crate::{NodeReport, Pinning, nodes};
 
 /// The CRI hears of a label through an event.
 const PIN_LIMIT: Duration = Duration::from_secs(10);
-
-/// A script is one argument, and Linux takes none of more than 128 KiB.
-const COMMANDS_OF_A_SCRIPT: usize = 100;
+const PIN_PAUSE: Duration = Duration::from_millis(20);
 
 pub(crate) struct Delivery {
     pub node: Node,
     pub intake: Box<dyn Intake>,
     /// As last seen.
     pub store: Store,
-    /// Empty until a foreign image is seen there.
-    emulated: Vec<String>,
+    /// The rest of that look.
+    seen: Evidence,
     pub report: NodeReport,
-    /// The names that this load may have made, and must not leave.
-    arriving: BTreeSet<String>,
+    /// Whether the node may hold something for this load that has no name.
+    has_unnamed: bool,
 }
 
 impl Delivery {
-    pub(crate) async fn open(node: Node, holder: &Holder) -> Result<Self> {
-        let (node, intake) = holder.enter(node).await?;
+    pub(crate) async fn open(node: Node, focus: &[String]) -> Result<Self> {
+        let (intake, mut seen) = tokio::try_join!(nodes::open_store(&node), witness::store::evidence(&node, focus))?;
         let report = NodeReport { name: node.name.clone(), ..NodeReport::default() };
-        Ok(Self { node, intake, store: Store::default(), emulated: Vec::new(), report, arriving: BTreeSet::new() })
-    }
-
-    pub(crate) async fn look(&mut self, focus: &[String]) -> Result<()> {
-        let seen = witness::store::observe(&self.node, focus).await;
-        self.store = seen.with_context(|| format!("cannot read the store of {}", self.node.name))?;
-        if self.emulated.is_empty() && self.evidence().holds_a_foreign_image() {
-            // A foreign image that this load replaces must not stop it. One that it brings was asked about already.
-            self.emulated = witness::emulation::observe(&self.node).await.unwrap_or_default();
-        }
-        Ok(())
-    }
-
-    fn evidence(&self) -> Evidence {
-        let (node, platform) = (self.node.name.clone(), self.intake.platform().to_string());
-        Evidence {
-            node,
-            platform,
-            emulated: self.emulated.clone(),
-            store: Some(self.store.clone()),
-            ..Evidence::default()
-        }
+        Ok(Self { node, intake, store: seen.store.take().unwrap_or_default(), seen, report, has_unnamed: false })
     }
 
     /// What else is wrong on the node is no fault of this load, and is left out.
     pub(crate) fn judge(&self, wanted: &[Wanted]) -> Judgement {
-        let mut judgement = judge::judge(wanted, None, &[self.evidence()]);
+        let evidence = Evidence { store: Some(self.store.clone()), ..self.seen.clone() };
+        let mut judgement = judge::judge(wanted, None, &[evidence]);
         judgement.findings.retain(|finding| wanted.iter().any(|one| finding.image.as_ref() == Some(&one.name)));
         judgement
     }
@@ -86,17 +64,27 @@ impl Delivery {
         self.judge(wanted) == Judgement::default()
     }
 
-    pub(crate) async fn holdings(&self) -> Result<Holdings> {
-        self.intake.holdings().await.with_context(|| format!("cannot read the layers of {}", self.node.name))
+    /// Keeps the layers that the node has of these images, by their diff IDs, for as long as the load needs them.
+    pub(crate) async fn hold(&mut self, images: &[Vec<String>]) -> Result<Holdings> {
+        self.has_unnamed = true;
+        self.intake.hold(images).await.with_context(|| format!("cannot read the layers of {}", self.node.name))
     }
 
-    /// Unpacks images under the parcel's own names.
-    pub(crate) async fn unpack(&mut self, parcel: Parcel) -> Result<Record> {
-        self.arriving.extend(parcel.names.clone());
-        self.node.feed(self.intake.unpack().deadline(UNPACK_LIMIT), parcel.into_feed(&self.node.name)).await
+    /// Sends what the node lacks of these images, with a bar on a terminal.
+    pub(crate) async fn unpack(&mut self, images: Vec<&Image>, holdings: &Holdings) -> Result<()> {
+        let parcel = Parcel::pack(images, holdings);
+        let (done, total) = (AtomicU64::new(0), parcel.sent.values().sum());
+        self.report.reused_layers += parcel.reused;
+        (self.report.sent_layers, self.report.sent_bytes) = (parcel.sent.len(), total);
+        let step = console::user_attended_stderr().then(|| progress::step(&self.node.name));
+        let meter: Meter = Arc::new(move |more| {
+            step.iter()
+                .for_each(|step| step.show_bytes(total.min(done.fetch_add(more, Ordering::Relaxed) + more), total));
+        });
+        self.intake.unpack(&parcel, &meter).await
     }
 
-    /// Gives unpacked images their names, marks all that were asked for, and drops the names that they came under.
+    /// Gives unpacked images their names, and marks all that were asked for.
     pub(crate) async fn commit(
         &mut self,
         images: &[&Image],
@@ -104,59 +92,40 @@ impl Delivery {
         pinning: Pinning,
         stamp: &Stamp,
     ) -> Result<()> {
-        let pinned = self.intake.pinned_entries_and(&[]).await?;
-        let companions = images.iter().flat_map(|image| image.companions());
-        let companions = companions.filter(|name| !self.store.names.contains(name) && !asked_for.contains(name));
-        let mark = |name: &String| self.intake.mark(name, pins::role(pinning, pinned.get(name)), Some(stamp));
-        let mut commands = Vec::from_iter((!images.is_empty()).then(|| self.intake.name()));
-        commands.extend(asked_for.iter().map(mark));
-        commands.extend(companions.map(|name| self.intake.mark(&name, Role::Companion, Some(stamp))));
-        let arriving = Vec::from_iter(self.arriving.iter().cloned());
-        commands.extend((!arriving.is_empty()).then(|| self.intake.remove(&arriving)));
-
-        let named: Vec<(String, &Image)> = images
-            .iter()
-            .flat_map(|image| image.names.iter().cloned().chain(image.companions()).map(|name| (name, *image)))
-            .collect();
-        let mut names = Files::default();
-        names.name(named.iter().map(|(name, image)| (name.as_str(), image.target.clone())).collect());
-        // One script, so that it goes on to its end even if we are killed.
-        let (first, rest) =
-            commands.split_at(if images.is_empty() { 0 } else { commands.len().min(COMMANDS_OF_A_SCRIPT) });
-        if !first.is_empty() {
-            self.node.feed(Command::all(first), move |out| names.stream(out)).await?.into_stdout()?;
+        let before = self.intake.entries().await?;
+        let role = |name: &String| pins::role(pinning, before.get(name));
+        for image in images {
+            // The names that were asked for come last, so that a pod finds all the rest in place.
+            let is_new = |name: &String| !self.store.names.contains(name) && !asked_for.contains(name);
+            let companions =
+                image.companions().into_iter().map(|name| (name.clone(), is_new(&name).then_some(Role::Companion)));
+            let names = companions.chain(image.names.iter().map(|name| (name.clone(), Some(role(name)))));
+            self.intake.name(image, &Vec::from_iter(names), stamp).await?;
         }
-        self.run_in_turn(rest).await?;
-        self.arriving.clear();
+        for name in asked_for.iter().filter(|name| images.iter().all(|image| !image.names.contains(*name))) {
+            self.intake.mark(name, role(name), Some(stamp)).await?;
+        }
+        self.has_unnamed = false;
         Ok(())
     }
 
-    /// The names that are not pinned in the kubelet's eyes although they should be.
-    pub(crate) async fn await_pins(
-        &mut self,
-        names: &[String],
-        focus: &[String],
-        stamp: &Stamp,
-    ) -> Result<Vec<String>> {
+    /// Looks again, until these names are pinned in the kubelet's eyes. Gives those that are there and are not.
+    pub(crate) async fn look(&mut self, focus: &[String], to_be_pinned: &[String]) -> Result<Vec<String>> {
         let started = Instant::now();
         loop {
-            let is_loose = |name: &&String| !self.store.resolve(name).is_some_and(|image| image.pinned);
-            let loose: Vec<String> = names.iter().filter(is_loose).cloned().collect();
+            self.seen = witness::store::evidence(&self.node, focus).await?;
+            self.store = self.seen.store.take().unwrap_or_default();
+            let is_loose = |name: &&String| self.store.resolve(name).is_some_and(|image| !image.pinned);
+            let loose: Vec<String> = to_be_pinned.iter().filter(is_loose).cloned().collect();
             if loose.is_empty() || started.elapsed() > patience::stretch(PIN_LIMIT) {
                 return Ok(loose);
             }
-            // containerd 1.7 can write a new name's labels back as it read them before ours came.
-            let pinned = self.intake.pinned_entries_and(&[]).await?;
-            let mark = |name| self.intake.mark(name, pins::role(Pinning::Pin, pinned.get(name)), Some(stamp));
-            self.run_in_turn(&Vec::from_iter(loose.iter().map(String::as_str).map(mark))).await?;
-            self.look(focus).await?;
+            tokio::time::sleep(PIN_PAUSE).await;
         }
     }
 
-    async fn run_in_turn(&self, commands: &[Command]) -> Result<()> {
-        for script in commands.chunks(COMMANDS_OF_A_SCRIPT).map(Command::all) {
-            self.node.output(script).await?;
-        }
-        Ok(())
+    /// Lets go of all that loads hold on the node. What this one has sent and not named is gone when it ends.
+    pub(crate) async fn release(&self) -> Result<()> {
+        self.intake.release(self.has_unnamed).await
     }
 }

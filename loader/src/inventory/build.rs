@@ -9,8 +9,6 @@ use loadproof_model::{
 };
 use serde::Serialize;
 
-use crate::arriving::is_arriving;
-
 /// An older containerd does not pin the sandbox's image, and no pod names it.
 const PAUSE_NAMES: [&str; 2] = ["pause", "mirrored-pause"];
 
@@ -64,7 +62,7 @@ impl Build {
     }
 
     pub(crate) fn source(&self) -> Source {
-        if self.names.iter().any(|(name, entry)| entry.role.is_some() || is_arriving(name)) {
+        if self.names.values().any(|entry| entry.role.is_some()) {
             Source::Loadproof
         } else if self.is_the_clusters() {
             Source::Cluster
@@ -93,7 +91,7 @@ impl Build {
 
 /// Whether somebody gave a name, as against one that a tool has made up.
 pub(crate) fn is_given(name: &str) -> bool {
-    !is_image_id(name) && !is_import_name(name) && !is_arriving(name)
+    !is_image_id(name) && !is_import_name(name)
 }
 
 /// A name as the CRI lists it.

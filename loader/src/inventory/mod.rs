@@ -23,7 +23,6 @@ pub(crate) use self::{
     build::{Build, is_given, tidied},
     needs::Needs,
 };
-use crate::arriving;
 
 pub(crate) struct Inventory {
     pub builds: Vec<Build>,
@@ -84,11 +83,7 @@ impl Inventory {
 
     /// The images that nothing needs. A load that named one after `since` was in progress then, and needs it.
     pub(crate) fn unused(&self, needs: &Needs, since: Timestamp) -> Vec<&Build> {
-        let now = Timestamp::now();
-        let is_being_loaded = |build: &Build| {
-            build.stamp().is_some_and(|stamp| stamp.at >= since)
-                || build.names.keys().any(|name| arriving::is_arriving(name) && !arriving::is_abandoned(name, now))
-        };
+        let is_being_loaded = |build: &Build| build.stamp().is_some_and(|stamp| stamp.at >= since);
         let is_needed = |build: &Build| !build.pods.is_empty() || !needs.naming(&build.spellings()).is_empty();
         self.builds
             .iter()
@@ -134,7 +129,6 @@ mod tests {
     #[case::left_by_kind(node().image('a', &["import-2026-01-31@"]), true)]
     #[case::a_bare_id(node().image('a', &[]), true)]
     #[case::pinned_by_a_load(node().image('a', &["x.test/a:1 ours"]), true)]
-    #[case::left_by_a_killed_load(node().image('a', &["loadproof.invalid/arriving@"]), true)]
     #[case::pinned_by_others(node().image('a', &["x.test/a:1", "x.test/a:2 pinned"]), false)]
     #[case::pause(node().image('a', &["docker.io/rancher/mirrored-pause:3.6"]), false)]
     #[case::preloaded(node().image('a', &["docker.io/kindest/helper:v1"]).shipping("- \"kindest/helper:v1\"\n"), false)]
@@ -142,7 +136,6 @@ mod tests {
     #[case::named_by_a_workload(node().image('a', &["docker.io/library/named:latest"]), false)]
     #[case::named_and_misspelt(node().image('a', &["named:latest"]), false)]
     #[case::loaded_meanwhile(node().image('a', &["x.test/a:1 fresh"]), false)]
-    #[case::an_old_release_at_work(node().image('a', &["loadproof.invalid/arriving/99999999999-a@"]), false)]
     fn an_image_is_unused_if_nothing_needs_it(#[case] node: Seen, #[case] is_unused: bool) {
         assert_eq!(Inventory::of(node).unused(&needs(&["named"]), BEGAN).len(), usize::from(is_unused));
     }

@@ -6,7 +6,6 @@ use loadproof_cluster::{
     node::Node,
     provider,
     store::{cri, intake::Intake},
-    witness,
 };
 
 use super::{Inventory, Seen};
@@ -18,7 +17,7 @@ impl Inventory {
             anyhow::Ok(Seen {
                 entries: intake.entries().await?,
                 disk: intake.disk().await?,
-                images: witness::store::observe(node, &[]).await?.images,
+                images: cri::images(node).await?,
                 manifests: shipped_manifests(node).await?,
                 containers: cri::containers(node).await?,
             })

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Result, bail};
 use loadproof_cluster::{
     archive::contents::{DigestNames, Image},
+    node::Node,
     runtime::Runtime,
 };
 use loadproof_model::{
@@ -21,6 +22,7 @@ use loadproof_model::{
 use crate::{
     Loaded, LoadedImage, Order,
     delivery::Delivery,
+    nodes,
     source::{self, Processors, archive, host::HostImage, near::HostNames},
 };
 
@@ -60,16 +62,16 @@ pub(super) async fn on_host(order: &Order, hosts: &[Runtime], loaded: &mut Loade
 pub(super) async fn in_archives(
     order: &Order,
     hosts: &[Runtime],
-    deliveries: &[Delivery],
+    processors: &Processors,
     loaded: &mut Loaded,
 ) -> Result<Vec<Item>> {
     let mut images: Vec<Image> = Vec::new();
     for path in &order.archives {
         let given = digest_names(order, &loaded.not_on_host);
-        let (more, warnings) = archive::read(path, &given, &processors(deliveries)).await?;
+        let (more, warnings) = archive::read(path, &given, processors).await?;
         loaded.warnings.extend(warnings);
         for image in more {
-            refuse_lost_layers(path, &image, deliveries).await?;
+            refuse_lost_layers(path, &image, &processors.nodes).await?;
             loaded.not_on_host.retain(|name| !image.names.contains(&lookup_name(name)));
             loaded.warnings.extend(source::emulation_warning(&image));
             match images.iter_mut().find(|known| known.digest == image.digest) {
@@ -90,11 +92,6 @@ pub(super) async fn in_archives(
     Ok(images.into_iter().map(|image| Item::new(Origin::Archive(image))).collect())
 }
 
-pub(super) fn processors(deliveries: &[Delivery]) -> Processors {
-    let nodes = deliveries.iter().map(|delivery| delivery.node.clone()).collect();
-    Processors { own: deliveries[0].intake.platform().clone(), nodes }
-}
-
 /// The user vouches for what they typed, and not for each digest that a manifest pins.
 fn digest_names(order: &Order, unfound: &[String]) -> DigestNames {
     let by_digest = |name: &String| name.parse::<Reference>().ok().filter(|name| name.digest.is_some());
@@ -105,9 +102,9 @@ fn digest_names(order: &Order, unfound: &[String]) -> DigestNames {
 }
 
 /// An archive may leave out a layer only if every node has it.
-async fn refuse_lost_layers(path: &Path, image: &Image, deliveries: &[Delivery]) -> Result<()> {
-    for delivery in deliveries.iter().filter(|_| image.layers.iter().any(|layer| layer.blob.is_none())) {
-        let held = delivery.holdings().await?;
+async fn refuse_lost_layers(path: &Path, image: &Image, nodes: &[Node]) -> Result<()> {
+    for node in nodes.iter().filter(|_| image.layers.iter().any(|layer| layer.blob.is_none())) {
+        let held = nodes::open_store(node).await?.holdings().await?;
         let mut needed = image.layers.iter().skip(held.unpacked_layers(&image.diff_ids()));
         if let Some(lost) = needed.find(|layer| layer.blob.is_none() && !held.blobs.contains(&layer.digest)) {
             let (layer, id) = (short_id(&lost.digest), short_id(&image.id));
@@ -147,7 +144,7 @@ impl Item {
 
     /// What the store witness must look at closely.
     pub(super) fn focus(&self) -> Vec<String> {
-        self.wanted().into_iter().map(|one| one.name).chain([self.likely_id().to_owned()]).collect()
+        self.wanted().into_iter().map(|one| one.name).collect()
     }
 
     /// A pod may pin the digest that an archive gives, while that of a host's image depends on how we read it.
@@ -194,10 +191,10 @@ impl Item {
         image.filter(|_| self.lacking.contains(node))
     }
 
-    pub(super) fn layer_count(&self) -> usize {
+    pub(super) fn diff_ids(&self) -> Vec<String> {
         match &self.origin {
-            Origin::Host(image, _) => image.diff_ids.len(),
-            Origin::Archive(image) => image.layers.len(),
+            Origin::Host(image, _) => image.diff_ids.clone(),
+            Origin::Archive(image) => image.diff_ids(),
         }
     }
 

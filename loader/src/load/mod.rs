@@ -2,6 +2,7 @@
 //! judge, and tidy up.
 
 mod item;
+mod refusals;
 mod send;
 mod upkeep;
 
@@ -20,6 +21,7 @@ use loadproof_model::{
     finding::{Finding, FindingId},
     judge::{Judgement, Wanted},
     text,
+    witness::pulls::PullRecords,
 };
 
 use self::item::Item;
@@ -27,6 +29,7 @@ use crate::{
     Loaded, Order, Pinning,
     delivery::Delivery,
     nodes::{self, Holder},
+    source::Processors,
 };
 
 /// Loads onto `cluster`. An image is taken from the first of `hosts` that has it.
@@ -40,25 +43,27 @@ pub async fn load(
     stop: impl Future<Output = Exit>,
 ) -> loadproof_model::Result<Loaded> {
     let (mut loaded, mut deliveries, mut stop) = (Loaded::default(), Vec::new(), pin!(stop.fuse()));
+    let mut pulls = Vec::new();
     let outcome = tokio::select! {
         biased;
         exit = &mut stop => Err(Error::Stopped(exit)),
-        items = unpack(order, cluster, hosts, &mut deliveries, &mut loaded) => items.map_err(Error::from),
+        items = unpack(order, cluster, hosts, &mut deliveries, &mut pulls, &mut loaded) => items.map_err(Error::from),
     };
     let items = outcome.as_deref().unwrap_or_default();
     if !items.is_empty() && loaded.findings.is_empty() {
         name(items, order.pinning, &mut deliveries, &mut loaded).await;
     }
-    for taken_back in join_all(deliveries.iter_mut().map(Delivery::take_back)).await {
+    for released in join_all(deliveries.iter().map(Delivery::release)).await {
         // An error has no warnings to carry this.
-        let Err(error) = taken_back else { continue };
+        let Err(error) = released else { continue };
         progress::note(&text::one_block(&format!("what this load sent may stay until the next one: {error:#}")));
     }
     if !items.is_empty() {
         loaded.images = items.iter().map(|item| item.describe(&deliveries)).collect();
         if loaded.findings.is_empty() && loaded.doubts.is_empty() {
-            upkeep::tidy_and_unlock(&mut deliveries, &mut loaded).await;
+            upkeep::tidy_up(&mut deliveries, &mut loaded).await;
         }
+        loaded.warnings.extend(refusals::warnings(&pulls, &loaded));
         loaded.nodes = deliveries.into_iter().map(|delivery| delivery.report).collect();
     }
     // A terminal's signal also ends the programs that we started, and that is no fault of theirs.
@@ -74,6 +79,7 @@ async fn unpack(
     cluster: &Cluster,
     hosts: &[Runtime],
     deliveries: &mut Vec<Delivery>,
+    pulls: &mut Vec<(String, PullRecords)>,
     loaded: &mut Loaded,
 ) -> Result<Vec<Item>> {
     let (running, stopped) = nodes::choose(cluster, &order.nodes)?;
@@ -88,23 +94,24 @@ async fn unpack(
         loaded.findings.extend(stopped.iter().map(not_running));
         return Ok(Vec::new());
     }
-    let holder = Holder::new("load");
-    let opening = try_join_all(running.into_iter().map(|node| Delivery::open(node, &holder)));
-    let (on_host, opened) = tokio::join!(item::on_host(order, hosts, loaded), opening);
-    let mut items = on_host?;
-    *deliveries = opened?;
-    items.extend(item::in_archives(order, hosts, deliveries, loaded).await?);
+    let entering = async {
+        *pulls = refusals::read(&running).await;
+        try_join_all(running.iter().map(Node::traits)).await
+    };
+    let (on_host, traits) = tokio::join!(item::on_host(order, hosts, loaded), entering);
+    let (mut items, processors) = (on_host?, Processors { own: traits?[0].platform.clone(), nodes: running.clone() });
+    items.extend(item::in_archives(order, hosts, &processors, loaded).await?);
     item::refuse_shared_names(&items)?;
     if items.is_empty() {
         return Ok(items);
     }
 
     // From the first look on, as "it is there already" holds only while no other load can move a name.
-    nodes::lock(deliveries.iter().map(|delivery| &delivery.node)).await?;
+    let locked = Holder::new("load").lock(running).await?;
     let focus: Vec<String> = items.iter().flat_map(Item::focus).collect();
-    try_join_all(deliveries.iter_mut().map(|delivery| delivery.look(&focus))).await?;
+    *deliveries = try_join_all(locked.into_iter().map(|node| Delivery::open(node, &focus))).await?;
     items.iter_mut().for_each(|item| item.compare_with(deliveries));
-    send::unpack_everywhere(&mut items, deliveries, loaded).await?;
+    send::unpack_everywhere(&mut items, deliveries, &processors, loaded).await?;
     Ok(items)
 }
 
@@ -129,17 +136,11 @@ async fn finish(delivery: &mut Delivery, items: &[Item], pinning: Pinning, stamp
         return (Judgement { findings: vec![finding], doubts: Vec::new() }, warnings);
     }
     let focus: Vec<String> = items.iter().flat_map(Item::focus).collect();
-    let seen = async {
-        if !images.is_empty() {
-            delivery.look(&focus).await?;
-        }
-        let is_to_be_pinned = pinning == Pinning::Pin && delivery.intake.honours_pins() && delivery.has(&wanted);
-        delivery.await_pins(if is_to_be_pinned { &names } else { &[] }, &focus, stamp).await
-    };
-    match seen.await {
+    let is_to_be_pinned = pinning == Pinning::Pin && delivery.intake.honours_pins();
+    match delivery.look(&focus, if is_to_be_pinned { &names } else { &[] }).await {
         Err(error) => return (Judgement { findings: Vec::new(), doubts: vec![format!("{error:#}")] }, warnings),
         Ok(_) if pinning == Pinning::Pin && !delivery.intake.honours_pins() => {
-            warnings.push(format!("the store of {node} is too old to pin images, so its kubelet may collect them"));
+            warnings.push(format!("the store of {node} cannot pin images, so its kubelet may collect them"));
         }
         Ok(loose) => warnings
             .extend(loose.iter().map(|name| format!("{node} did not pin {name}, so its kubelet may collect it"))),

@@ -12,18 +12,15 @@ use crate::{
     Loaded, Unused,
     delivery::Delivery,
     inventory::{Inventory, Needs},
-    nodes,
 };
 
 /// So many images on one node that are neither pinned nor used are a pile.
 const PILE: usize = 5;
 
-pub(super) async fn tidy_and_unlock(deliveries: &mut [Delivery], loaded: &mut Loaded) {
+pub(super) async fn tidy_up(deliveries: &mut [Delivery], loaded: &mut Loaded) {
     let own = loaded.images.iter().map(|image| image.id.clone()).collect();
-    let tidied = tidy(deliveries, own).await;
-    nodes::unlock(deliveries.iter().map(|delivery| &delivery.node)).await;
-    match tidied {
-        // It is a hint, and other loads may be changing the nodes by now.
+    match tidy(deliveries, own).await {
+        // It is only a hint.
         Ok(needed) => loaded.unused = pile(deliveries, &needed).await.ok().flatten(),
         Err(error) => loaded.warnings.push(format!("earlier builds stay as they are until the next load: {error:#}")),
     }

@@ -14,6 +14,7 @@ use loadproof_cluster::{
         host::Host,
         images::{self, Described, SAVE_LIMIT},
     },
+    setting,
 };
 use loadproof_model::{
     Error::BadInput,
@@ -25,6 +26,9 @@ use super::{Processors, emulation_warning, index, push, sizes};
 
 /// Below this, `save` is done before a push has begun.
 const SMALLEST_PUSHED: u64 = 32 << 20;
+
+/// Set, it has every image read as from an engine in a virtual machine.
+const NO_PUSH: &str = "LOADPROOF_NO_PUSH";
 
 const LOOKUPS_AT_ONCE: usize = 8;
 
@@ -74,7 +78,7 @@ pub(crate) async fn read(
     let blobs: HashMap<String, u64> = unneeded.iter().flat_map(|diff_id| sizes::of_layer(diff_id)).collect();
     let (mut read, mut to_save) = (Vec::new(), Vec::new());
     for &image in images {
-        if image.is_worth_a_push(&blobs).await {
+        if image.is_worth_a_push(unneeded, &blobs) && image.can_be_pushed().await {
             let pushed = push::read(&image.listed, blobs.clone(), nodes)
                 .await
                 .and_then(|content| image.take(vec![content], &nodes.own));
@@ -140,20 +144,37 @@ impl HostImage {
         self.listed.host.image_store == ImageStore::Containerd && self.platform.as_ref().is_some_and(is_foreign)
     }
 
-    async fn is_worth_a_push(&self, unneeded: &HashMap<String, u64>) -> bool {
+    /// A push compresses each layer that the store holds plain, so it pays only if it can leave something out.
+    fn is_worth_a_push(&self, unneeded: &HashSet<String>, blobs: &HashMap<String, u64>) -> bool {
+        match self.listed.host.kind {
+            RuntimeKind::Podman => self.diff_ids.iter().any(|id| blobs.contains_key(id)),
+            RuntimeKind::Docker => {
+                self.listed.host.image_store == ImageStore::Containerd
+                    || self.diff_ids.iter().any(|id| unneeded.contains(id))
+            }
+        }
+    }
+
+    /// Only an engine that has our loopback reaches the listener.
+    async fn can_be_pushed(&self) -> bool {
         let host = &self.listed.host;
-        if self.size < SMALLEST_PUSHED || !host.shares_our_kernel() {
+        if self.size < SMALLEST_PUSHED || !host.shares_our_kernel() || setting(NO_PUSH).is_some() {
             return false;
         }
         match host.kind {
-            // A push compresses what it sends, so it pays only if it can leave something out.
-            RuntimeKind::Podman => {
-                host.client() == Client::Local && self.diff_ids.iter().any(|id| unneeded.contains_key(id))
-            }
-            // Docker asks only for blobs that it has pushed before. These engines have another loopback than ours.
+            RuntimeKind::Podman => host.client() == Client::Local,
             RuntimeKind::Docker => {
                 !host.rootless && Host::of(host).await.is_ok_and(|machine| !machine.is_docker_desktop())
             }
+        }
+    }
+
+    /// After it was saved as `read`, makes the push of its next build fast. If that fails, that push is only slower.
+    pub(crate) async fn prepare_the_next_push(&self, read: &Image) {
+        let host = &self.listed.host;
+        let needs_it = host.facts().digests_come_from_registries && host.image_store == ImageStore::Classic;
+        if needs_it && read.layers.iter().all(|layer| layer.blob.is_some()) && self.can_be_pushed().await {
+            let _ = push::prepare_the_next(host, read).await;
         }
     }
 

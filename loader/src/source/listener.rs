@@ -1,4 +1,4 @@
-//! The receiving end of a push: as much of a registry as that needs, on loopback, for as long as one load reads.
+//! As much of a registry as one push or one pull needs, on loopback, for as long as that lasts.
 
 use std::{
     collections::HashMap,
@@ -8,25 +8,37 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use http_body_util::BodyExt;
+use futures::TryStreamExt;
+use http_body_util::{BodyExt, Full, StreamBody, combinators::BoxBody};
 use hyper::{
     Method, Request, Response, StatusCode,
-    body::Incoming,
+    body::{Bytes, Frame, Incoming},
     header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, RANGE},
     server::conn::http1,
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
 use loadproof_cluster::{
-    archive::contents::{ArchiveFiles, IncomingFile},
+    archive::{
+        Blob,
+        contents::{ArchiveFiles, IncomingFile},
+    },
     unpoisoned,
 };
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::{
+    net::{TcpListener, unix::pipe},
+    task::JoinSet,
+};
+use tokio_util::io::ReaderStream;
 
 /// The start of the one repository that a listener serves.
 pub(super) const REPOSITORY: &str = "loadproof-load-";
 
 const DIGEST: &str = "Docker-Content-Digest";
+
+pub(super) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+
+type Body = BoxBody<Bytes, std::io::Error>;
 
 pub(super) struct Listener {
     address: SocketAddr,
@@ -45,15 +57,18 @@ struct State {
     repository: String,
     /// The size of each blob that we say we have, so that it is not sent.
     unneeded: HashMap<String, u64>,
+    /// What may be pulled: a manifest, and then its blobs.
+    offered: Vec<Blob>,
     uploads: Mutex<HashMap<String, IncomingFile>>,
     received: Mutex<(ArchiveFiles, Option<PushedManifest>)>,
 }
 
 impl Listener {
-    pub(super) async fn start(unneeded: HashMap<String, u64>) -> Result<Self> {
+    pub(super) async fn start(unneeded: HashMap<String, u64>, offered: Vec<Blob>) -> Result<Self> {
         let socket = TcpListener::bind("127.0.0.1:0").await?;
         let repository = format!("{REPOSITORY}{:032x}", fastrand::u128(..));
-        let state = Arc::new(State { repository, unneeded, uploads: Mutex::default(), received: Mutex::default() });
+        let state =
+            Arc::new(State { repository, unneeded, offered, uploads: Mutex::default(), received: Mutex::default() });
         let (address, shared, mut serving) = (socket.local_addr()?, Arc::clone(&state), JoinSet::new());
         serving.spawn(async move {
             let mut connections = JoinSet::new();
@@ -66,9 +81,9 @@ impl Listener {
         Ok(Self { address, state, _serving: serving })
     }
 
-    /// The name to push to.
+    /// The repository, whose one tag is `latest`.
     pub(super) fn name(&self) -> String {
-        format!("{}/{}:latest", self.address, self.state.repository)
+        format!("{}/{}", self.address, self.state.repository)
     }
 
     /// The blobs that came, and the manifest or index that got the name.
@@ -79,15 +94,15 @@ impl Listener {
 }
 
 impl State {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<String>, Infallible> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
         Ok(self.route(request).await.unwrap_or_else(|error| {
-            let mut refusal = Response::new(format!("{error:#}"));
+            let mut refusal = Response::new(text(format!("{error:#}")));
             *refusal.status_mut() = StatusCode::BAD_REQUEST;
             refusal
         }))
     }
 
-    async fn route(&self, request: Request<Incoming>) -> Result<Response<String>> {
+    async fn route(&self, request: Request<Incoming>) -> Result<Response<Body>> {
         let (request, body) = request.into_parts();
         let (root, with) = (format!("/v2/{}/", self.repository), |status: u16| Response::builder().status(status));
         let path: Vec<&str> = request.uri.path().strip_prefix(&root).unwrap_or_default().split('/').collect();
@@ -99,6 +114,13 @@ impl State {
         let upload = |id: &str| unpoisoned(&self.uploads).remove(id).context("no such upload");
         let response = match (&request.method, &path[..]) {
             (&Method::GET, _) if request.uri.path() == "/v2/" => with(200),
+            (&Method::GET | &Method::HEAD, [kind, name]) if let Some(blob) = self.offer(kind, name) => {
+                let bytes = ReaderStream::with_capacity(pipe::Receiver::from_owned_fd(blob.reader()?.into())?, 1 << 16);
+                let described = with(200).header(CONTENT_LENGTH, blob.size()).header(DIGEST, blob.digest().as_ref());
+                return Ok(described
+                    .header(CONTENT_TYPE, MANIFEST)
+                    .body(StreamBody::new(bytes.map_ok(Frame::data)).boxed())?);
+            }
             (&Method::HEAD, ["blobs", digest]) => match self.size_of(digest) {
                 Some(size) => with(200).header(CONTENT_LENGTH, size).header(DIGEST, *digest),
                 None => with(404),
@@ -128,13 +150,21 @@ impl State {
             }
             _ => with(404),
         };
-        Ok(response.header("Docker-Distribution-Api-Version", "registry/2.0").body(String::new())?)
+        Ok(response.header("Docker-Distribution-Api-Version", "registry/2.0").body(text(String::new()))?)
+    }
+
+    fn offer(&self, kind: &str, name: &str) -> Option<&Blob> {
+        self.offered.iter().find(|blob| kind == "manifests" || blob.digest().as_ref() == name)
     }
 
     fn size_of(&self, digest: &str) -> Option<u64> {
         let received = || Some(unpoisoned(&self.received).0.with_digest(digest)?.size);
         self.unneeded.get(digest).copied().or_else(received)
     }
+}
+
+fn text(words: String) -> Body {
+    Full::from(words).map_err(|never| match never {}).boxed()
 }
 
 async fn receive(mut upload: IncomingFile, mut body: Incoming) -> Result<IncomingFile> {
@@ -155,9 +185,9 @@ mod tests {
 
     #[tokio::test]
     async fn the_listener_claims_only_unneeded_blobs_and_takes_only_its_own_repositorys() {
-        let listener = Listener::start([("sha256:held".to_owned(), 77)].into()).await.unwrap();
+        let listener = Listener::start([("sha256:held".to_owned(), 77)].into(), Vec::new()).await.unwrap();
         let name = listener.name();
-        let (address, repository) = name.trim_end_matches(":latest").split_once('/').unwrap();
+        let (address, repository) = name.split_once('/').unwrap();
         let ask = async |line: String, body: &str| {
             let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
             let headers =

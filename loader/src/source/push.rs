@@ -3,41 +3,53 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
+use bollard::{
+    Docker,
+    query_parameters::{CreateImageOptions, ListImagesOptions, PushImageOptions, RemoveImageOptions, TagImageOptions},
+};
+use futures::{TryStreamExt, future::ready};
 use loadproof_cluster::{
-    archive::contents::{ForTheNodes, Layer, plain_size},
+    api,
+    archive::{
+        Blob,
+        contents::{ForTheNodes, Image, Layer, plain_size},
+    },
     command::Command,
+    patience,
     runtime::{
         Runtime,
         images::{HostImage, SAVE_LIMIT},
     },
 };
 use loadproof_model::cell::RuntimeKind;
+use serde_json::json;
 use tokio::net::TcpStream;
 
 use super::{
     Processors, index,
-    listener::{Listener, REPOSITORY},
+    listener::{Listener, MANIFEST, REPOSITORY},
     sizes,
 };
 
 /// `unneeded` has the size of each blob that every node can do without.
 pub(super) async fn read(image: &HostImage, unneeded: HashMap<String, u64>, nodes: &Processors) -> Result<ForTheNodes> {
-    let listener = Listener::start(unneeded).await?;
+    let listener = Listener::start(unneeded, Vec::new()).await?;
     let (host, name) = (&image.host, listener.name());
-    let push = host.cli().args(["push", "--quiet"]).deadline(SAVE_LIMIT);
     match host.kind {
         RuntimeKind::Podman => {
-            let target = format!("docker://{name}");
-            push.args(["--tls-verify=false", "--remove-signatures", &image.listed_id, &target]).output().await?;
+            let push = host.cli().args(["push", "--quiet", "--tls-verify=false", "--remove-signatures"]);
+            push.args([&image.listed_id, &format!("docker://{name}:latest")]).deadline(SAVE_LIMIT).output().await?;
         }
         RuntimeKind::Docker => {
-            let mut untag = IfStopped(Some(host.cli().args(["rmi", "--no-prune", &name])));
-            host.cli().args(["tag", &image.listed_id, &name]).output().await?;
-            let (pushed, left) = tokio::join!(push.arg(&name).output(), names_of_killed_loads(host));
-            // Another load may be removing the same leftovers.
-            host.cli().args(["rmi", "--no-prune", &name]).args(left).run().await?;
-            untag.0 = None;
-            pushed?;
+            let docker = api::runtime(host)?;
+            let pushing = async {
+                docker
+                    .tag_image(&image.listed_id, Some(TagImageOptions { repo: Some(name.clone()), tag: latest() }))
+                    .await?;
+                let options = PushImageOptions { tag: latest(), ..PushImageOptions::default() };
+                docker.push_image(&name, Some(options), None).try_for_each(|_| ready(Ok(()))).await
+            };
+            under_a_name(host, &docker, &name, pushing).await?;
         }
     }
     let (files, top) = listener.finish()?;
@@ -48,6 +60,49 @@ pub(super) async fn read(image: &HostImage, unneeded: HashMap<String, u64>, node
         tokio::task::spawn_blocking(move || layers.iter().try_for_each(remember_plain_size)).await??;
     }
     Ok(content)
+}
+
+/// Has Docker's classic store pull the layers that it has just saved, as they are.
+///
+/// A push leaves out only a layer that Docker has met in a registry, and compresses any other on one core. A pull
+/// takes a third of that time, while the nodes unpack. It needs another config, or Docker would find nothing to do.
+pub(super) async fn prepare_the_next(host: &Runtime, image: &Image) -> Result<()> {
+    let mut config = Vec::new();
+    image.documents[1].write(&mut config)?;
+    let config = Blob::of([&config[..], b"\n"].concat());
+    let described = |kind: &str, digest: &str, size| json!({"mediaType": kind, "digest": digest, "size": size});
+    let manifest = Blob::json(&json!({
+        "schemaVersion": 2,
+        "mediaType": MANIFEST,
+        "config": described("application/vnd.oci.image.config.v1+json", config.digest().as_ref(), config.size()),
+        "layers": Vec::from_iter(image.layers.iter().map(|one| described(&one.media_type, &one.digest, one.size))),
+    }));
+    let offered = [manifest, config].into_iter().chain(image.layers.iter().filter_map(|layer| layer.blob.clone()));
+    let (listener, docker) = (Listener::start(HashMap::new(), offered.collect()).await?, api::runtime(host)?);
+    let options = CreateImageOptions { from_image: Some(listener.name()), tag: latest(), ..Default::default() };
+    let pulling = docker.create_image(Some(options), None, None).try_for_each(|_| ready(Ok(())));
+    under_a_name(host, &docker, &listener.name(), pulling).await
+}
+
+/// Docker pushes and pulls only under a name, which goes when the work ends or is dropped.
+async fn under_a_name(
+    host: &Runtime,
+    docker: &Docker,
+    name: &str,
+    work: impl Future<Output = Result<(), bollard::errors::Error>>,
+) -> Result<()> {
+    let mut untag = IfStopped(Some(host.cli().args(["rmi", "--no-prune", name])));
+    let (done, left) = tokio::join!(patience::timeout(SAVE_LIMIT, work), names_of_killed_loads(docker));
+    for name in left.iter().map(String::as_str).chain([name]) {
+        // Another load may be removing the same leftovers.
+        let _ = docker.remove_image(name, Some(RemoveImageOptions { noprune: true, ..Default::default() }), None).await;
+    }
+    untag.0 = None;
+    Ok(done??)
+}
+
+fn latest() -> Option<String> {
+    Some("latest".to_owned())
 }
 
 /// Runs its command when a load that is stopped drops the push.
@@ -70,14 +125,15 @@ fn remember_plain_size(layer: &Layer) -> Result<()> {
     Ok(())
 }
 
-/// Docker pushes only under a name, which a load that is killed cannot remove. Its port is closed by now.
-async fn names_of_killed_loads(docker: &Runtime) -> Vec<String> {
-    let filter = format!("reference=127.0.0.1:*/{REPOSITORY}*");
-    let list = docker.cli().args(["images", "--filter", &filter, "--format", "{{.Repository}}:{{.Tag}}"]);
+/// A load that is killed cannot remove its name. Its port is closed by now.
+async fn names_of_killed_loads(docker: &Docker) -> Vec<String> {
+    let filters = Some([("reference".to_owned(), vec![format!("127.0.0.1:*/{REPOSITORY}*")])].into());
+    let listed = docker.list_images(Some(ListImagesOptions { filters, ..Default::default() })).await;
     let mut left = Vec::new();
-    for name in list.output().await.unwrap_or_default().lines() {
+    for name in listed.into_iter().flatten().flat_map(|image| image.repo_tags).filter(|name| name.contains(REPOSITORY))
+    {
         if TcpStream::connect(name.split('/').next().unwrap_or_default()).await.is_err() {
-            left.push(name.to_owned());
+            left.push(name);
         }
     }
     left

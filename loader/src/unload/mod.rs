@@ -88,7 +88,7 @@ pub async fn unload(
     client: impl Future<Output = Result<Client>>,
 ) -> Result<Unloaded> {
     let client = client.await;
-    let (selection, holder) = (&removal.selection, Holder::new("unload"));
+    let (selection, mut holder) = (&removal.selection, Holder::new("unload"));
     let targets = match selection {
         Selection::Names(typed) | Selection::NamesByForce(typed) => typed.iter().map(|it| Target::parse(it)).collect(),
         Selection::Unused | Selection::Untagged | Selection::Replaceable => Ok(Vec::new()),
@@ -96,9 +96,9 @@ pub async fn unload(
     let (running, stopped) = nodes::choose(cluster, &removal.nodes)?;
     let mut unloaded = Unloaded::default();
     unloaded.doubts.extend(stopped.iter().map(|node| format!("{} is not running, so it keeps its images", node.name)));
-    let entered = try_join_all(running.into_iter().map(|node| holder.enter(node))).await?;
-    let waited_for = if removal.dry_run { None } else { nodes::lock(entered.iter().map(|(node, _)| node)).await? };
-    let since = waited_for.unwrap_or(holder.since).min(holder.since);
+    let running = if removal.dry_run { running } else { holder.lock(running).await? };
+    let intakes = try_join_all(running.iter().map(nodes::open_store)).await?;
+    let entered = Vec::from_iter(running.into_iter().zip(intakes));
 
     let inventories = try_join_all(entered.iter().map(|(node, intake)| Inventory::read(node, &**intake))).await?;
     if let Some(absent) = targets.iter().find(|target| !inventories.iter().any(|one| target.is_in(one))) {
@@ -119,7 +119,7 @@ pub async fn unload(
         (needs, _) => needs.context("nothing was removed, as only the API server knows which images are needed")?,
     };
     let plan = |inventory: &Inventory| {
-        let mut unused = inventory.unused(&needs, since);
+        let mut unused = inventory.unused(&needs, holder.since);
         match selection {
             Selection::Names(_) | Selection::NamesByForce(_) => return Plan::of_targets(inventory, &targets, &needs),
             Selection::Unused => {}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use loadproof_cluster::{
     node::Node,
-    store::{self, cri::crictl, intake::Intake},
+    store::{self, cri, intake::Intake},
     wait, witness,
 };
 use loadproof_model::text::short_id;
@@ -15,16 +15,12 @@ use super::plan::Plan;
 /// The CRI hears of a change through an event.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(15);
 
-const NAMES_OF_A_COMMAND: usize = 200;
-
 /// Gives a warning if the space is free and the CRI list does not show it.
 pub(super) async fn carry_out(plan: &Plan, node: &Node, intake: &dyn Intake) -> Result<Option<String>> {
     let names = [Vec::from_iter(plan.names.iter().cloned()), make_phantoms_real(plan, node).await?].concat();
-    for names in names.chunks(NAMES_OF_A_COMMAND) {
-        node.output(intake.remove(names)).await?;
-    }
-    // Even with nothing removed, as an import that was killed leaves layers with no name.
-    node.output(intake.collect()).await?;
+    intake.remove(&names).await?;
+    // Even with nothing removed, as a load that was killed leaves layers with no name.
+    intake.release(true).await?;
     let dropped = wait::until("the CRI to hear of it", CATCH_UP_LIMIT, || async {
         let store = witness::store::observe(node, &[]).await?;
         let listed = plan.removed.iter().find(|removed| removed.whole && store.image(&removed.id).is_some());
@@ -45,7 +41,7 @@ async fn make_phantoms_real(plan: &Plan, node: &Node) -> Result<Vec<String>> {
         }
     }
     if let Some(last) = made.last() {
-        let _ = wait::until(last, CATCH_UP_LIMIT, || node.output(crictl().args(["inspecti", last]))).await;
+        let _ = wait::until(last, CATCH_UP_LIMIT, || cri::config(node, last)).await;
     }
     Ok(made)
 }

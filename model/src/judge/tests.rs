@@ -185,21 +185,16 @@ fn the_status_must_agree_within_its_caps(
 }
 
 #[rstest]
-#[case::whole("complete (2/2) 3.3 KiB/3.3 KiB false", "linux/amd64", &[])]
-#[case::pulled_and_blobs_discarded("incomplete (1/2) 0.3 KiB/3.3 KiB true", "linux/amd64", &[])]
-#[case::a_layer_gone("incomplete (1/2) 0.3 KiB/3.3 KiB false", "linux/amd64", &[Incomplete])]
-#[case::one_of_two_platforms("complete (2/2) 3.3 KiB/3.3 KiB true", "linux/amd64,linux/arm64", &[])]
-#[case::foreign("unavailable (0/?) 0.0 B/? false", "linux/arm64", &[WrongPlatform])]
-fn ctrs_tables_tell_what_is_whole(#[case] check: &str, #[case] platforms: &str, #[case] expected: &[FindingId]) {
-    let table = format!(
-        "REF TYPE DIGEST SIZE PLATFORMS LABELS\n{A} type sha256:1 3.6 KiB {platforms} io.cri-containerd.image=managed\n"
-    );
-    let checks = format!("REF TYPE DIGEST STATUS SIZE UNPACKED\n{A} type sha256:1 {check}\n");
-    let list =
-        format!(r#"{{"images": [{{"id": "{}", "repoTags": ["{A}"], "size": "3700", "uid": null}}]}}"#, content("a").id);
-    let evidence =
-        Evidence { store: Some(Store::parse(A, &table, &checks, &list).unwrap()), pods: BTreeMap::new(), ..node(&[]) };
-    assert_eq!(ids(&judge(&both()[..1], None, &[evidence])), expected);
+#[case::whole(None, "linux/amd64", &[])]
+#[case::a_layer_gone(Some("a layer"), "linux/amd64", &[Incomplete])]
+#[case::one_of_two_platforms(None, "linux/amd64,linux/arm64", &[])]
+#[case::foreign(Some("its manifest"), "linux/arm64", &[WrongPlatform])]
+fn the_details_tell_what_is_whole(#[case] lacks: Option<&str>, #[case] platforms: &str, #[case] found: &[FindingId]) {
+    let mut store = store(&[(A, "a")]);
+    let details = store.details.get_mut(A).unwrap();
+    (details.lacks, details.platforms) = (lacks.map(str::to_owned), platforms.split(',').map(str::to_owned).collect());
+    let evidence = Evidence { store: Some(store), pods: BTreeMap::new(), ..node(&[]) };
+    assert_eq!(ids(&judge(&both()[..1], None, &[evidence])), found);
 }
 
 #[rstest]

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// What a node's store holds.
@@ -45,43 +44,20 @@ pub struct CriImage {
 }
 
 impl Store {
-    /// Reads the output of `ctr images ls -q`, `ctr images ls`, `ctr images check` and `crictl images -o json`.
-    pub fn parse(names: &str, table: &str, checks: &str, cri_list: &str) -> Result<Self> {
-        let mut details = BTreeMap::new();
-        for row in rows(table) {
-            if let [name, _, target, .., platforms, _] = row[..] {
-                let platforms = platforms.split(',').filter(|platform| *platform != "-").map(str::to_owned).collect();
-                let lacks = Some("containerd did not check it".to_owned());
-                details.insert(name.to_owned(), Details { target: target.to_owned(), platforms, lacks });
-            }
-        }
-        for row in rows(checks) {
-            if let [name, _, _, status, blobs, .., unpacked] = row[..]
-                && let Some(details) = details.get_mut(name)
-            {
-                let is_whole = status == "complete" || (status == "incomplete" && unpacked == "true");
-                details.lacks = (!is_whole).then(|| format!("containerd finds its content {status} {blobs}"));
-            }
-        }
-        Ok(Self { names: names.lines().map(str::to_owned).collect(), details, images: cri_images(cri_list)? })
-    }
-
-    /// Reads `crictl images -o json` of CRI-O, which lists names as it holds them, and IDs with no `sha256:`.
+    /// For a store that lists names as it holds them, as CRI-O does. Its IDs may have no `sha256:`.
     ///
-    /// It does not say which manifest a tag leads to, so there the ID stands for the target.
-    pub fn of_crio(cri_list: &str, focus: &[String]) -> crate::Result<Self> {
-        let mut store = Self { images: cri_images(cri_list)?, ..Self::default() };
+    /// The list does not say which manifest a tag leads to, so there the ID stands for the target.
+    pub fn of_cri_list(images: Vec<CriImage>) -> Self {
+        let mut store = Self { images, ..Self::default() };
         for image in &mut store.images {
             image.id = format!("sha256:{}", image.id.trim_start_matches("sha256:"));
             for name in image.names().chain([image.id.as_str()]) {
+                let target = name.split_once('@').map_or(image.id.as_str(), |(_, digest)| digest).to_owned();
                 store.names.insert(name.to_owned());
-                if focus.iter().any(|wanted| wanted == name) {
-                    let target = name.split_once('@').map_or(image.id.as_str(), |(_, digest)| digest).to_owned();
-                    store.details.insert(name.to_owned(), Details { target, ..Details::default() });
-                }
+                store.details.insert(name.to_owned(), Details { target, ..Details::default() });
             }
         }
-        Ok(store)
+        store
     }
 
     /// The image that a pod gets when the node looks up exactly this name.
@@ -112,19 +88,6 @@ impl CriImage {
     pub fn has_name(&self, name: &str) -> bool {
         self.names().any(|own| own == name)
     }
-}
-
-/// The words of each line of one of `ctr`'s tables, below its heading.
-pub fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
-    table.lines().skip(1).map(|line| line.split_whitespace().collect())
-}
-
-fn cri_images(list: &str) -> Result<Vec<CriImage>> {
-    #[derive(Deserialize)]
-    struct CriList {
-        images: Vec<CriImage>,
-    }
-    Ok(serde_json::from_str::<CriList>(list).context("cannot read crictl's image list")?.images)
 }
 
 fn number_or_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {

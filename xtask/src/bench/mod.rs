@@ -40,9 +40,8 @@ pub(crate) struct Args {
     /// The loadproof to time, in place of a new release build
     #[arg(long, value_name = "FILE")]
     program: Option<PathBuf>,
-    /// The size of the base layer in the part `load`
-    #[arg(long, value_name = "MIB", default_value_t = 1024)]
-    base_mib: u64,
+    #[command(flatten)]
+    load: load::Size,
     #[command(flatten)]
     choices: Choices,
 }
@@ -106,7 +105,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     for cells in prepared.cells.chunk_by(|a, b| a.runtime.kind == b.runtime.kind) {
         if args.parts.contains(&Part::Load) {
             let runtime = &cells[0].runtime;
-            let ratios = load::measure(cells, &program, &kubectl, args.base_mib).await?;
+            let ratios = load::measure(cells, &program, &kubectl, args.load).await?;
             progress::say(&format!("load on {} with the {} image store: {ratios}", runtime.kind, runtime.image_store));
         }
         for plan in cells {

@@ -62,6 +62,7 @@ async fn run_the_commands(args: &Args, programs: &Programs, tally: &mut Tally) -
     for program in programs.tests().filter(|name| *name != cases::PROGRAM) {
         let mut tests = programs.live_tests(program).await?;
         tests.retain(|test| args.long || !test.is_long);
+        tally.skip(tests.extract_if(.., |test| test.skipped.is_some()).filter_map(|test| test.skipped));
         if tests.is_empty() {
             continue;
         }

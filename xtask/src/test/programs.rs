@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
-use loadproof_cluster::command::Command;
+use loadproof_cluster::{command::Command, setting};
 
 use crate::shell::{cargo, executables, workspace};
 
@@ -18,12 +18,16 @@ pub(super) struct LiveTest {
     /// Whether only `--long` runs it.
     pub is_long: bool,
     pub needs_root: bool,
+    /// Why it is skipped, if it needs a variable that is not set.
+    pub skipped: Option<String>,
 }
 
 impl LiveTest {
     fn of(name: &str, label: &str) -> Option<Self> {
         let (need, flags) = label.split_once(": run cargo xtask test")?;
-        let test = Self { name: name.to_owned(), is_long: flags == " --long", needs_root: !need.contains("or root") };
+        let lacks_a_variable = need.split_once('$').is_some_and(|(_, variable)| setting(variable).is_none());
+        let (is_long, skipped) = (flags == " --long", lacks_a_variable.then(|| format!("{name}: it {need}")));
+        let test = Self { name: name.to_owned(), is_long, needs_root: !need.contains("or root"), skipped };
         (test.is_long || flags.is_empty()).then_some(test)
     }
 }

@@ -12,6 +12,8 @@ pub(super) struct Tally {
     ran: Vec<(String, u64, Outcome)>,
     /// The names of those that could not run, by the reason.
     not_run: BTreeMap<String, Vec<String>>,
+    /// The tests that need what only the contributor can give, each with that.
+    skipped: Vec<String>,
 }
 
 pub(super) struct Outcome {
@@ -40,6 +42,10 @@ impl Tally {
         }
     }
 
+    pub(super) fn skip(&mut self, tests: impl IntoIterator<Item = String>) {
+        self.skipped.extend(tests);
+    }
+
     pub(super) fn has_a_failure(&self) -> bool {
         self.ran.iter().any(|(.., outcome)| !outcome.passed)
     }
@@ -60,6 +66,7 @@ impl Tally {
             lines.push(format!("{:6} {name} ({seconds} s)", if *passed { "ok" } else { "FAILED" }));
             lines.extend(skipped.iter().map(|why| format!("         skipped, not passed: {why}")));
         }
+        lines.extend(self.skipped.iter().map(|why| format!("skipped, not passed: {why}")));
         let not_run = Vec::from_iter(self.not_run.iter().map(|(why, names)| format!("{} ({why})", names.join(", "))));
         lines.extend((!not_run.is_empty()).then(|| format!("Could not run {}.", not_run.join("; "))));
         let exit = match self.has_a_failure() {

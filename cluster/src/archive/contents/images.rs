@@ -38,7 +38,7 @@ pub enum ForTheNodes {
 }
 
 /// A layer as its manifest lists it, and its file if there is one.
-type ListedLayer<'a> = (String, u64, Option<&'a ArchiveFile>);
+type ListedLayer<'a> = (String, u64, String, Option<&'a ArchiveFile>);
 
 impl ArchiveFiles {
     /// All that it lists at its top, without the names.
@@ -84,8 +84,14 @@ impl ArchiveFiles {
             if !media::is_config(&listing.config.media_type) {
                 return Ok(ForTheNodes::Artifact);
             }
-            let layer =
-                |one: &Descriptor| (one.digest.to_string(), one.size.unsigned_abs(), self.with_digest(&one.digest));
+            let layer = |one: &Descriptor| {
+                (
+                    one.digest.to_string(),
+                    one.size.unsigned_abs(),
+                    one.media_type.to_string(),
+                    self.with_digest(&one.digest),
+                )
+            };
             let layers = listing.layers.iter().map(layer).collect();
             let held = assemble(self.document(&listing.config.digest)?, layers, (target, blob), runs)?;
             if matches!(held, ForTheNodes::Image(_)) {
@@ -149,7 +155,10 @@ impl ArchiveFiles {
         let manifest = ImageManifestBuilder::default().schema_version(2u32).media_type(MediaType::ImageManifest);
         let manifest =
             Blob::json(&manifest.config(describe(config, MediaType::ImageConfig)?).layers(described).build()?);
-        let layers = layers.into_iter().map(|layer| (layer.digest.clone(), layer.size, Some(layer))).collect();
+        let layers = layers
+            .into_iter()
+            .map(|layer| (layer.digest.clone(), layer.size, kind_of(layer).to_string(), Some(layer)))
+            .collect();
         assemble(config, layers, (manifest.descriptor(MediaType::ImageManifest), manifest), runs)
     }
 
@@ -187,7 +196,7 @@ fn assemble(
         short_id(&id),
         layers.len()
     );
-    let layer = |((digest, size, file), diff_id): (ListedLayer, String)| {
+    let layer = |((digest, size, media_type, file), diff_id): (ListedLayer, String)| {
         // A compressed one takes long to check, which is left to `Layer::damage`.
         let is_corrupt = file.is_some_and(|file| file.packing.is_none() && digest != diff_id);
         ensure!(
@@ -196,7 +205,7 @@ fn assemble(
             short_id(&digest),
             short_id(&diff_id)
         );
-        Ok(Layer { digest, size, diff_id, blob: file.and_then(|file| file.blob.clone()) })
+        Ok(Layer { digest, size, media_type, diff_id, blob: file.and_then(|file| file.blob.clone()) })
     };
     let diff_ids = settings.diff_ids().iter().map(|diff_id| diff_id.to_string());
     Ok(ForTheNodes::Image(Box::new(Image {

@@ -31,7 +31,7 @@ pub struct Image {
     pub digest: String,
     /// What its names are to lead to on a node.
     pub target: Descriptor,
-    /// The target, and all else that it needs but its layers.
+    /// Its manifest, its config, and its index if that is the target.
     pub documents: Vec<Blob>,
     /// From the base up.
     pub layers: Vec<Layer>,
@@ -46,6 +46,8 @@ pub struct Layer {
     pub digest: String,
     /// The size of that blob.
     pub size: u64,
+    /// How the blob is to be read.
+    pub media_type: String,
     /// The digest of its content.
     pub diff_id: String,
     /// `None` if the source lacks it, or it was not kept.

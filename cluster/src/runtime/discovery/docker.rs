@@ -25,6 +25,9 @@ pub(super) async fn find() -> Discovery {
     let Some(socket) = socket_of(&address) else {
         return Discovery::Refuses(Obstacle::remote(RuntimeKind::Docker, &address));
     };
+    if engine::owner_of_podman(&socket).await.is_some() {
+        return Discovery::Absent(format!("the engine on {} is podman", socket.display()));
+    }
     let is_expected = socket != Path::new(DOCKERS_SOCKET) || is_engine_installed();
     judge(engine::ask(&socket).await, &program, &socket, is_expected)
 }
@@ -52,8 +55,11 @@ fn judge(answer: Result<Engine, NoAnswer>, program: &Path, socket: &Path, is_exp
     }
 }
 
-/// The client applies `DOCKER_HOST`, `DOCKER_CONTEXT` and its current context in an order that has changed: ask it.
+/// The client applies `DOCKER_HOST` and `DOCKER_CONTEXT` in an order that has changed, and has contexts of its own: ask it.
 async fn address(program: &Path) -> Result<String, Obstacle> {
+    if let (Some(address), None) = (setting("DOCKER_HOST").filter(|it| it.contains("://")), setting("DOCKER_CONTEXT")) {
+        return Ok(address);
+    }
     let inspect = Command::new(program).args(["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]);
     match inspect.output().await {
         Ok(address) => Ok(address.trim().to_owned()),
@@ -67,6 +73,7 @@ async fn address(program: &Path) -> Result<String, Obstacle> {
 async fn without_client(why: &str) -> Discovery {
     let socket = setting("DOCKER_HOST").map_or(Some(DOCKERS_SOCKET.into()), |address| socket_of(&address));
     if let Some(socket) = socket
+        && engine::owner_of_podman(&socket).await.is_none()
         && engine::ask(&socket).await.is_ok_and(|engine| engine.kind == RuntimeKind::Docker)
     {
         let why = format!("Docker answers on {}, but {why}", socket.display());

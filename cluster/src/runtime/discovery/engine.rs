@@ -3,6 +3,7 @@
 use std::{
     io::ErrorKind,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use bollard::{
@@ -10,7 +11,10 @@ use bollard::{
     models::{SystemInfo, SystemVersion},
 };
 use loadproof_model::cell::{ImageStore, RuntimeKind};
-use tokio::net::UnixStream;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::UnixStream,
+};
 
 use crate::{command::Environment, runtime::Runtime, setting};
 
@@ -76,6 +80,14 @@ pub(super) async fn ask(socket: &Path) -> Result<Engine, NoAnswer> {
     Ok(Engine::from_answers(version, info))
 }
 
+/// The user whose podman serves this socket, if one does. Unlike [`ask`], this does not make podman describe its machine.
+pub(super) async fn owner_of_podman(socket: &Path) -> Option<u32> {
+    let (mut stream, mut status) = (UnixStream::connect(socket).await.ok()?, [0; 12]);
+    stream.write_all(b"GET /libpod/_ping HTTP/1.0\r\n\r\n").await.ok()?;
+    tokio::time::timeout(Duration::from_secs(PATIENCE_SECONDS), stream.read_exact(&mut status)).await.ok()?.ok()?;
+    stream.peer_cred().ok().filter(|_| status.ends_with(b" 200")).map(|peer| peer.uid())
+}
+
 impl Engine {
     fn from_answers(version: SystemVersion, info: SystemInfo) -> Self {
         let is_podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
@@ -112,7 +124,7 @@ impl Engine {
     }
 }
 
-fn environment(kind: RuntimeKind, socket: &Path, engine_socket: &Path) -> Environment {
+pub(super) fn environment(kind: RuntimeKind, socket: &Path, engine_socket: &Path) -> Environment {
     let mut changes = vec![
         ("DOCKER_HOST", Some(format!("unix://{}", socket.display()))),
         ("DOCKER_SOCK", Some(engine_socket.display().to_string())),

@@ -57,6 +57,11 @@ pub async fn at_socket(program: &Path, socket: &Path) -> Result<Runtime> {
 impl Discovery {
     /// A runtime to read with, if only through its client. `None` if it is absent, and an error if it does not answer.
     pub async fn for_reading(kind: RuntimeKind) -> Result<Option<Runtime>> {
+        if kind == RuntimeKind::Podman
+            && let Some(runtime) = podman::local_for_reading().await
+        {
+            return Ok(Some(runtime));
+        }
         match find(kind).await {
             Self::Found(runtime) => Ok(Some(runtime)),
             Self::PodmanWithoutService { program } => Ok(Some(Runtime::of_client(kind, program))),

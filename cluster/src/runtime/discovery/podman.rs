@@ -15,7 +15,7 @@ use super::{
     obstacles::{KIND_CONTROLLERS, lacks_delegation},
     on_path, refuses, socket_of,
 };
-use crate::{command::Command, setting};
+use crate::{command::Command, runtime::Runtime, setting};
 
 const ROOTS_SOCKET: &str = "/run/podman/podman.sock";
 const ROOTS_STORAGE: &str = "/var/lib/containers/storage";
@@ -33,6 +33,24 @@ pub(super) async fn find() -> Discovery {
     }
     let program = program.display();
     Discovery::Absent(format!("{program} has no service, settings or images (`--runtime-from user` takes it anyway)"))
+}
+
+/// A client that does the work itself, with the user's own service if one runs. It starts no program.
+pub(super) async fn local_for_reading() -> Option<Runtime> {
+    let is_sent_elsewhere = ["CONTAINER_HOST", "CONTAINER_CONNECTION"].iter().any(|name| setting(name).is_some());
+    let program =
+        on_path("podman").filter(|_| cfg!(target_os = "linux") && !is_sent_elsewhere && !may_be_the_labs())?;
+    let mut runtime = Runtime { rootless: !is_root(), ..Runtime::of_client(RuntimeKind::Podman, program) };
+    // The usual service has not seen the settings that give this client another storage.
+    let usual = PODMAN_SETTINGS.iter().all(|name| setting(name).is_none()).then(usual_socket);
+    for socket in setting("DOCKER_HOST").and_then(|address| socket_of(&address)).into_iter().chain(usual) {
+        if engine::owner_of_podman(&socket).await == Some(rustix::process::geteuid().as_raw()) {
+            runtime.env = engine::environment(RuntimeKind::Podman, &socket, &socket);
+            (runtime.engine_socket, runtime.socket) = (socket.clone(), socket);
+            break;
+        }
+    }
+    Some(runtime)
 }
 
 pub(super) async fn find_installed() -> Discovery {

@@ -1,140 +1,171 @@
 //! Brings images into containerd.
 
-use std::{collections::HashMap, time::Duration};
-
-use anyhow::{Context, Result, ensure};
-use async_trait::async_trait;
-use jiff::Timestamp;
-use loadproof_model::{known_faults::release_of, witness::store::rows};
-
-use super::{Containerd, PIN_LABEL, ctr, images, layers, read::filters, tables};
-use crate::{
-    archive::Platform,
-    command::Command,
-    node::Node,
-    runtime::images::linux_platform,
-    store::{
-        NodeStore,
-        cri::crictl,
-        crio,
-        intake::{Disk, Entries, Holdings, Intake, Role, Stamp},
-    },
-    wait,
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
 };
 
-/// A layer that is collected while we ask for the sizes ends the answer, so we ask again.
-const SIZES_LIMIT: Duration = Duration::from_secs(10);
+use anyhow::Result;
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use jiff::{SignedDuration, Timestamp};
+use tonic::Code;
+
+use super::{
+    Containerd,
+    client::{Client, snapshotter},
+    labels, unpack,
+};
+use crate::{
+    archive::contents::Image,
+    node::{
+        Node,
+        connection::{Call, unless},
+    },
+    store::{
+        NodeStore, cri,
+        intake::{Disk, Entries, Intake, Piece, Role, Stamp},
+        messages::{
+            self, Descriptor, ImageChange, Labels, Lease, Leased, Mask, NamedList, Removal, Resource, SnapshotKey,
+            Usage,
+        },
+        parcel::{Holdings, Meter, Parcel, chain_ids},
+    },
+};
+
+const LEASE_PREFIX: &str = "loadproof-";
+
+/// How long containerd keeps what a killed load has sent, unless another load comes first.
+const LEASE_TERM: SignedDuration = SignedDuration::from_hours(2);
 
 const COLLECTION_LIMIT: Duration = Duration::from_secs(600);
 
 pub(super) struct ContainerdIntake {
-    node: Node,
-    platform: Platform,
+    client: Client,
+    lease: String,
     version: String,
     snapshotter: String,
-    blob_folder: String,
 }
 
 impl ContainerdIntake {
-    pub(super) async fn open(node: &Node) -> anyhow::Result<Self> {
-        let asked =
-            [Command::of(["uname", "-m"]), ctr().arg("--version"), crictl().args(["imagefsinfo", "-o", "json"])];
-        let [machine, version, file_system] = node.run_all(asked).await?.map(|record| record.into_stdout());
-        let folder = layers::mount_point(&file_system?).context("could not check which snapshotter it uses")?;
-        // `load` does not spend an exec on asking which store a node runs. CRI-O's folders are all named so.
-        ensure!(!folder.ends_with("-images"), crio::cannot_load(node));
-        let root = folder.rsplit_once('/').map_or("", |(root, _)| root);
-        Ok(Self {
-            node: node.clone(),
-            platform: linux_platform(machine?.trim()).parse()?,
-            version: version?.split_whitespace().last().unwrap_or_default().to_owned(),
-            snapshotter: layers::snapshotter_in(&folder),
-            blob_folder: format!("{root}/io.containerd.content.v1.content/blobs"),
-        })
+    pub(super) async fn open(node: &Node) -> Result<Self> {
+        let (client, version, snapshotter) =
+            tokio::try_join!(Client::of(node), cri::store_version(node), snapshotter(node))?;
+        Ok(Self { client, lease: format!("{LEASE_PREFIX}{:016x}", fastrand::u64(..)), version, snapshotter })
     }
 
-    /// Without `--local`, containerd 2 wants every blob. Older ones work that way, and 1.6 lacks the flag.
-    fn import(&self) -> Command {
-        let is_old = release_of(&self.version).is_some_and(|release| release.major < 2);
-        images(["import", "--platform", &self.platform.to_string()]).args((!is_old).then_some("--local"))
+    async fn take_lease(&self) -> Result<()> {
+        let end = (Timestamp::now() + LEASE_TERM).to_string();
+        let lease = Lease { id: self.lease.clone(), labels: [("containerd.io/gc.expire".to_owned(), end)].into() };
+        unless(Code::AlreadyExists, self.client.ask::<()>("Leases/Create", &lease).await).map(drop)
     }
 
-    fn snapshots(&self) -> Command {
-        ctr().args(["snapshots", "--snapshotter", &self.snapshotter])
-    }
-
-    async fn read_disk(&self) -> anyhow::Result<Disk> {
-        let [blobs, snapshots] = self.node.run_all([ctr().args(["content", "ls"]), self.snapshots().arg("ls")]).await?;
-        let blobs = tables::blobs(&blobs.into_stdout()?, &self.snapshotter);
-        let mut snapshots = tables::committed_snapshots(&snapshots.into_stdout()?);
-        // With no key, it would also walk through the files of every container.
-        if !snapshots.is_empty() {
-            let sizes = self.node.output(self.snapshots().args(["usage", "-b"]).args(snapshots.keys())).await?;
-            tables::add_sizes(&mut snapshots, &sizes);
+    /// Makes the name or moves it, in one step with its labels.
+    async fn put(&self, name: &str, target: &Descriptor, mut labels: Labels) -> Result<()> {
+        labels.extend(labels::managed());
+        let mut mask = Mask::of_labels(&labels);
+        mask.paths.push("target".to_owned());
+        labels.retain(|_, value| !value.is_empty());
+        let image = messages::Image { name: name.to_owned(), labels, target: target.clone() };
+        let change = ImageChange { image, mask };
+        match unless(Code::NotFound, self.client.ask("Images/Update", &change).await)? {
+            Some(()) => Ok(()),
+            None => self.client.ask("Images/Create", &messages::Images { all: vec![change.image] }).await,
         }
-        Ok(Disk { blobs, snapshots })
     }
 }
 
 #[async_trait]
 impl Intake for ContainerdIntake {
-    fn platform(&self) -> &Platform {
-        &self.platform
-    }
-
     fn honours_pins(&self) -> bool {
         Containerd.honours_pins(&self.version)
     }
 
     async fn entries(&self) -> Result<Entries> {
-        Ok(tables::entries(&self.node.output(images(["ls"])).await?))
+        Ok(self.client.images().await?.into_iter().map(labels::entry).collect())
     }
 
-    async fn pinned_entries_and(&self, names: &[String]) -> Result<Entries> {
-        let list = images(["ls", &format!("labels.{PIN_LABEL:?}==pinned")]).args(filters(names));
-        Ok(tables::entries(&self.node.output(list).await?))
-    }
-
-    /// `ctr` tells ages only roughly. A blob that goes meanwhile makes `find` fail, and the others are still listed.
     async fn arrivals(&self) -> Result<HashMap<String, Timestamp>> {
-        let find = Command::of(["find", &self.blob_folder, "-type", "f", "-exec", "stat", "-c", "%Y %n", "{}", "+"]);
-        Ok(tables::arrivals(&self.node.run(find).await?.stdout))
+        let time = |blob: messages::Blob| Some((blob.digest, Timestamp::from_second(blob.created_at?.seconds).ok()?));
+        Ok(self.client.blobs().await?.into_values().filter_map(time).collect())
     }
 
     async fn disk(&self) -> Result<Disk> {
-        Ok(wait::until("the sizes of the layers", SIZES_LIMIT, || self.read_disk()).await?)
+        let (blobs, layers) = tokio::try_join!(self.client.blobs(), self.client.layers(&self.snapshotter))?;
+        let blobs = blobs.iter().map(|(digest, blob)| (digest.clone(), labels::piece(blob, &self.snapshotter)));
+        let mut disk = Disk { blobs: blobs.collect(), ..Disk::default() };
+        for messages::Snapshot { name, parent, .. } in layers {
+            let key = SnapshotKey { snapshotter: self.snapshotter.clone(), key: name, ..SnapshotKey::default() };
+            // It may have been collected since.
+            let usage = unless(Code::NotFound, self.client.ask::<Usage>("Snapshots/Usage", &key).await)?;
+            let snapshot = Some(parent).filter(|parent| !parent.is_empty());
+            disk.snapshots
+                .extend(usage.map(|usage| (key.key, Piece { bytes: usage.size, snapshot, ..Piece::default() })));
+        }
+        Ok(disk)
     }
 
     async fn holdings(&self) -> Result<Holdings> {
-        let snapshots = self.snapshots().arg("ls");
-        let [blobs, snapshots] = self.node.run_all([ctr().args(["content", "ls", "-q"]), snapshots]).await?;
-        Ok(Holdings {
-            blobs: blobs.into_stdout()?.lines().map(str::to_owned).collect(),
-            unpacked: rows(&snapshots.into_stdout()?).filter_map(|row| Some((*row.first()?).to_owned())).collect(),
-        })
+        self.client.holdings(&self.snapshotter).await
     }
 
-    fn unpack(&self) -> Command {
-        self.import().args(["--snapshotter", &self.snapshotter, "-"])
+    async fn hold(&self, images: &[Vec<String>]) -> Result<Holdings> {
+        let (before, ()) = tokio::try_join!(self.holdings(), self.take_lease())?;
+        // A snapshot holds all below it.
+        let top = |diff_ids: &Vec<String>| {
+            chain_ids(diff_ids[..before.unpacked_layers(diff_ids)].iter().map(String::as_str)).pop()
+        };
+        let holding = BTreeSet::from_iter(images.iter().filter_map(top)).into_iter().map(async |id| {
+            let resource = Resource { id, kind: format!("snapshots/{}", self.snapshotter) };
+            self.client.ask::<()>("Leases/AddResource", &Leased { lease: self.lease.clone(), resource }).await
+        });
+        try_join_all(holding).await?;
+        // What went before it was held is sent again, and what came meanwhile is not held.
+        let mut held = self.holdings().await?;
+        held.unpacked.retain(|id| before.unpacked.contains(id));
+        Ok(held)
     }
 
-    /// `images tag --force` would delete the name and make it again.
-    fn name(&self) -> Command {
-        self.import().args(["--no-unpack", "-"])
+    async fn unpack(&self, parcel: &Parcel<'_>, meter: &Meter) -> Result<()> {
+        let leased = Client { lease: Some(self.lease.clone()), ..self.client.clone() };
+        unpack::unpack(&leased, &self.snapshotter, parcel, meter).await
     }
 
-    fn mark(&self, name: &str, role: Role, stamp: Option<&Stamp>) -> Command {
-        images(["label", name]).args(tables::labels(role, stamp))
+    async fn name(&self, image: &Image, names: &[(String, Option<Role>)], stamp: &Stamp) -> Result<()> {
+        let (media_type, digest) = (image.target.media_type().to_string(), image.target.digest().to_string());
+        let target = Descriptor { media_type, digest, size: image.target.size() };
+        self.put(&image.id, &target, Labels::new()).await?;
+        for (name, role) in names {
+            self.put(name, &target, role.map(|role| labels::of_name(role, Some(stamp))).unwrap_or_default()).await?;
+        }
+        Ok(())
     }
 
-    fn remove(&self, names: &[String]) -> Command {
-        images(["rm"]).args(names)
+    async fn mark(&self, name: &str, role: Role, stamp: Option<&Stamp>) -> Result<()> {
+        let labels = labels::of_name(role, stamp);
+        let mask = Mask::of_labels(&labels);
+        let image = messages::Image { name: name.to_owned(), labels, ..Default::default() };
+        self.client.ask("Images/Update", &ImageChange { image, mask }).await
     }
 
-    /// `images rm --sync` collects only if its last name was still there.
-    fn collect(&self) -> Command {
-        let (leases, id) = (ctr().arg("leases"), format!("loadproof-{}", Timestamp::now().as_nanosecond()));
-        let create = leases.clone().args(["create", "--id", &id, "--expires", "10m"]);
-        Command::all(&[create, leases.args(["rm", "--sync", &id])]).deadline(COLLECTION_LIMIT)
+    async fn remove(&self, names: &[String]) -> Result<()> {
+        for name in names {
+            let removal = Removal { name: name.clone(), collects: false };
+            unless(Code::NotFound, self.client.ask::<()>("Images/Delete", &removal).await)?;
+        }
+        Ok(())
+    }
+
+    async fn release(&self, collects: bool) -> Result<()> {
+        // Only the end of a lease can be made to wait for the collector.
+        if collects {
+            self.take_lease().await?;
+        }
+        let leases = self.client.ask::<NamedList>("Leases/List", &()).await?.all;
+        for lease in leases.into_iter().filter(|lease| lease.name.starts_with(LEASE_PREFIX)) {
+            let call = self.client.call_of("Leases/Delete", &Removal { name: lease.name, collects });
+            unless(Code::NotFound, self.client.call::<()>(Call { deadline: COLLECTION_LIMIT, ..call }).await)?;
+        }
+        Ok(())
     }
 }

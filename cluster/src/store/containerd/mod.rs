@@ -1,28 +1,31 @@
-//! containerd, through its client `ctr`.
+//! containerd. We call its API, and print `ctr`'s commands.
 
+mod client;
 mod copies;
+mod documents;
 mod intake;
-mod layers;
+mod labels;
 mod read;
-mod tables;
+mod unpack;
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
-use loadproof_model::{
-    known_faults::release_of,
-    witness::store::{Store, rows},
-};
+use loadproof_model::{known_faults::release_of, witness::store::Store};
 use semver::Version;
 
-use super::{Folders, NodeStore, Route, StoredCopy, intake::Intake};
+use self::{client::Client, documents::Documents};
+use super::{Folders, NodeStore, Route, StoredCopy, cri, intake::Intake};
 use crate::{command::Command, node::Node};
 
 /// That of the kubelet's images.
 const NAMESPACE: &str = "k8s.io";
 
 const PIN_LABEL: &str = "io.cri-containerd.pinned";
+
+/// A pull puts this label, with the registry's host after it, on all that it fetches.
+const SOURCE_LABEL: &str = "containerd.io/distribution.source.";
 
 /// Writes `$2` as `$1/hosts.toml` in one step, as another check may be pulling by it.
 const WRITE_HOSTS: &str = r#"mkdir -p "$1" && echo "$2" >"$1/$$" && mv "$1/$$" "$1/hosts.toml""#;
@@ -40,9 +43,8 @@ impl NodeStore for Containerd {
         Ok(read::observe(node, focus).await?)
     }
 
-    async fn targets(&self, node: &Node, names: &[String]) -> Result<BTreeMap<String, String>> {
-        let table = node.look(images(["ls"]).args(read::filters(names))).await?.into_stdout()?;
-        Ok(rows(&table).filter_map(|row| Some(((*row.first()?).to_owned(), (*row.get(2)?).to_owned()))).collect())
+    async fn targets(&self, node: &Node) -> Result<BTreeMap<String, String>> {
+        Client::of(node).await?.targets().await
     }
 
     async fn intake(&self, node: &Node) -> Result<Box<dyn Intake>> {
@@ -87,12 +89,6 @@ impl NodeStore for Containerd {
         images(["rm", name])
     }
 
-    /// The CRI puts `docker.io/library/` before an `import-…` name, and then does not find it.
-    fn untag_made_up(&self) -> Command {
-        let (list, remove) = (images(["ls", "-q"]), images(["rm", "--sync"]));
-        Command::of(["sh", "-c", &format!(r#"{remove} $({list} "name~=|^import-[0-9-]+@|")"#)])
-    }
-
     fn pin(&self, name: &str) -> Command {
         images(["label", name, &format!("{PIN_LABEL}=pinned")])
     }
@@ -124,14 +120,20 @@ impl NodeStore for Containerd {
     }
 
     async fn folders(&self, node: &Node) -> Result<Folders> {
-        let snapshotter = layers::snapshotter_folder(node).await?;
+        let snapshotter = cri::image_folder(node).await?;
         let root = snapshotter.rsplit_once('/').map_or("", |(root, _)| root);
         let ingest = format!("{root}/io.containerd.content.v1.content/ingest");
         Ok(Folders { unpacked_layers: format!("{snapshotter}/snapshots/*/fs"), ingest })
     }
 
-    async fn delete_top_layer(&self, node: &Node, target: &str, id: &str, diff_ids: &[String]) -> Result<Vec<Command>> {
-        Ok(layers::delete_top(node, target, id, diff_ids).await?)
+    async fn delete_top_layer(&self, node: &Node, target: &str, id: &str) -> Result<Vec<Command>> {
+        let documents = Documents::read(&Client::of(node).await?, [target.to_owned()].into()).await?;
+        let build = documents.builds(target).into_iter().find(|build| build.id() == Some(id));
+        let (blob, snapshot) = build.and_then(|build| build.layers().last()).context("the node has no such layer")?;
+        Ok(vec![
+            ctr().args(["content", "rm", blob]),
+            ctr().args(["snapshots", "--snapshotter", &client::snapshotter(node).await?, "rm", &snapshot]),
+        ])
     }
 }
 
@@ -145,7 +147,7 @@ pub fn preload(programs: &Path, socket: &Path, archive: &Path, name: &str) -> [C
 }
 
 /// `ctr` in the namespace of the kubelet's images.
-pub(crate) fn ctr() -> Command {
+fn ctr() -> Command {
     Command::of(["ctr", "-n", NAMESPACE])
 }
 

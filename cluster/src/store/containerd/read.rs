@@ -1,62 +1,65 @@
 //! Reads containerd's names and the CRI list, which tidies them and fills a moment late.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
-use loadproof_model::{reference::is_image_id, witness::store::Store};
+use loadproof_model::{
+    reference::is_image_id,
+    witness::store::{Details, Store},
+};
 
-use super::{images, layers};
-use crate::{node::Node, store::cri::crictl};
+use super::{
+    client::{Client, snapshotter},
+    documents::Documents,
+};
+use crate::{node::Node, store::cri};
 
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(15);
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(300);
 
-/// It usually takes one exec.
 pub(super) async fn observe(node: &Node, focus: &[String]) -> Result<Store> {
-    let started = Instant::now();
+    let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
     loop {
-        let mut store = read(node, focus).await?;
+        let (store, has_caught_up) = read(node, focus.iter().map(String::as_str).collect()).await?;
         // A name that containerd cannot resolve for this platform never reaches the CRI list.
-        if has_caught_up(node, &store, focus).await? || started.elapsed() > CATCH_UP_LIMIT {
-            layers::confirm_what_is_lacking(node, &mut store).await?;
+        if has_caught_up || started.elapsed() > CATCH_UP_LIMIT {
             return Ok(store);
         }
-        tokio::time::sleep(Duration::from_millis(300)).await;
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
     }
 }
 
-async fn read(node: &Node, focus: &[String]) -> Result<Store> {
-    let [names, table, checks, cri_list] = node
-        .look_at_all([
-            images(["ls", "-q"]),
-            images(["ls"]).args(filters(focus)),
-            // Only names are judged on their content. An ID is asked about for its target alone.
-            images(["check"]).args(filters(focus.iter().filter(|name| !is_image_id(name)))),
-            crictl().args(["images", "-o", "json"]),
-        ])
-        .await?;
-    // `check` exits 1 after its table when one image is broken, so only a failure with no table is ours.
-    let checks = if checks.stdout.is_empty() { checks.into_stdout()? } else { checks.stdout };
-    Store::parse(&names.into_stdout()?, &table.into_stdout()?, &checks, &cri_list.into_stdout()?)
-}
+async fn read(node: &Node, focus: BTreeSet<&str>) -> Result<(Store, bool)> {
+    let client = Client::of(node).await?;
+    let (targets, images) = (client.targets().await?, cri::images(node).await?);
+    // An ID gets its target alone, which tells apart two images that the CRI lists under one name.
+    let ids = images.iter().filter(|image| image.names().any(|name| focus.contains(name))).map(|image| &*image.id);
+    let with_target =
+        |name: &str| Some((name.to_owned(), Details { target: targets.get(name)?.clone(), ..Details::default() }));
+    let details = focus.iter().copied().chain(ids).filter_map(with_target).collect();
+    let mut store = Store { names: targets.keys().cloned().collect(), details, images };
 
-async fn has_caught_up(node: &Node, store: &Store, focus: &[String]) -> Result<bool> {
-    for name in focus.iter().filter(|name| !is_image_id(name)) {
-        let agrees = match (store.details.get(name), store.resolve(name)) {
-            (None, _) => !store.names.contains(name),
-            (Some(_), None) => false,
-            (Some(details), Some(image)) => {
-                store.share_a_target(name, &image.id)
-                    || layers::manifest(node, &details.target, &image.id).await?.is_some()
-            }
-        };
-        if !agrees {
-            return Ok(false);
-        }
+    let named =
+        Vec::from_iter(focus.iter().filter(|name| !is_image_id(name)).filter_map(|name| targets.get_key_value(*name)));
+    if named.is_empty() {
+        return Ok((store, true));
     }
-    Ok(true)
-}
-
-/// With no filter at all, ctr would describe every image.
-pub(super) fn filters<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
-    names.into_iter().map(String::as_str).chain(["none"]).map(|name| format!("name=={name:?}")).collect()
+    let (documents, holdings) = tokio::try_join!(
+        Documents::read(&client, named.iter().map(|(_, target)| (*target).clone()).collect()),
+        async { client.holdings(&snapshotter(node).await?).await }
+    )?;
+    let mut has_caught_up = true;
+    for (name, target) in named {
+        let id = store.resolve(name).map(|image| &*image.id);
+        let is_under_it = |id| documents.builds(target).iter().any(|build| build.id() == Some(id));
+        has_caught_up &= id.is_some_and(|id| store.share_a_target(name, id) || is_under_it(id));
+        let (platforms, lacks) = (documents.platforms(target), documents.lacks(target, id, &holdings));
+        store.details.insert(name.clone(), Details { target: target.clone(), platforms, lacks });
+    }
+    Ok((store, has_caught_up))
 }

@@ -1,12 +1,18 @@
-//! CRI-O. It is read through `crictl` alone. It has no client that writes to its store, so `skopeo` does that.
+//! CRI-O. It is read through the CRI alone. It has no client that writes to its store, so `skopeo` does that.
+
+mod intake;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use loadproof_model::{Error, reference::is_image_id, witness::store::Store};
+use loadproof_model::{reference::is_image_id, witness::store::Store};
 
-use super::{Folders, NodeStore, Route, StoredCopy, cri::crictl, intake::Intake};
+use super::{
+    Folders, NodeStore, Route, StoredCopy,
+    cri::{self, crictl},
+    intake::Intake,
+};
 use crate::{command::Command, node::Node};
 
 /// Where CRI-O listens.
@@ -24,25 +30,25 @@ impl NodeStore for Crio {
     }
 
     async fn observe(&self, node: &Node, focus: &[String]) -> Result<Store> {
-        let mut store = list(node, focus).await?;
+        let mut store = list(node, Some(focus)).await?;
         for (name, details) in store.details.iter_mut().filter(|(name, _)| !is_image_id(name)) {
-            let template = "{{.info.imageSpec.os}}/{{.info.imageSpec.architecture}}";
-            let record =
-                node.look(crictl().args(["inspecti", "-o", "go-template", "--template", template, name])).await?;
-            match record.succeeded() {
-                true => details.platforms = vec![record.stdout.trim().to_owned()],
-                false => details.lacks = Some(format!("CRI-O cannot describe it: {}", record.last_words(1))),
+            match cri::config(node, name).await {
+                Ok(config) => {
+                    let platform = config["os"].as_str().zip(config["architecture"].as_str());
+                    details.platforms.extend(platform.map(|(os, architecture)| format!("{os}/{architecture}")));
+                }
+                Err(error) => details.lacks = Some(format!("CRI-O cannot describe it: {error:#}")),
             }
         }
         Ok(store)
     }
 
-    async fn targets(&self, node: &Node, names: &[String]) -> Result<BTreeMap<String, String>> {
-        Ok(list(node, names).await?.details.into_iter().map(|(name, details)| (name, details.target)).collect())
+    async fn targets(&self, node: &Node) -> Result<BTreeMap<String, String>> {
+        Ok(list(node, None).await?.details.into_iter().map(|(name, details)| (name, details.target)).collect())
     }
 
     async fn intake(&self, node: &Node) -> Result<Box<dyn Intake>> {
-        Err(cannot_load(node).into())
+        Ok(Box::new(intake::CrioIntake { node: node.clone(), unnamed: Default::default() }))
     }
 
     /// Its log has the ID of a removal, and no name.
@@ -71,7 +77,7 @@ impl NodeStore for Crio {
                 (!name.contains('@')).then(|| copy(&stored(&name), &format!("docker-archive:/dev/stdout:{name}")));
             StoredCopy { name, export, ..StoredCopy::default() }
         };
-        Ok(list(node, names).await?.details.into_keys().map(of).collect())
+        Ok(list(node, Some(names)).await?.details.into_keys().map(of).collect())
     }
 
     fn ask_the_registry(&self, _settings: &str, name: &str) -> Command {
@@ -88,10 +94,6 @@ impl NodeStore for Crio {
 
     fn untag(&self, name: &str) -> Command {
         crictl().args(["rmi", name])
-    }
-
-    fn untag_made_up(&self) -> Command {
-        Command::new("true")
     }
 
     fn pin(&self, name: &str) -> Command {
@@ -126,25 +128,16 @@ impl NodeStore for Crio {
         Ok(Folders { unpacked_layers: format!("{STORAGE}/overlay/*/diff"), ingest: format!("{STORAGE}/tmp") })
     }
 
-    async fn delete_top_layer(
-        &self,
-        node: &Node,
-        _target: &str,
-        _id: &str,
-        _diff_ids: &[String],
-    ) -> Result<Vec<Command>> {
+    async fn delete_top_layer(&self, node: &Node, _target: &str, _id: &str) -> Result<Vec<Command>> {
         Err(anyhow!("{} runs CRI-O, which keeps a layer for as long as an image has it", node.name))
     }
 }
 
-/// Our loader sends single layers, which only containerd takes.
-pub(super) fn cannot_load(node: &Node) -> Error {
-    let advice = "`loadproof verify IMAGE` prints the line that loads an image there";
-    anyhow!("{} runs CRI-O, and this loader needs containerd; {advice}", node.name).into()
-}
-
-async fn list(node: &Node, focus: &[String]) -> Result<Store> {
-    Ok(Store::of_crio(&node.look(crictl().args(["images", "-o", "json"])).await?.into_stdout()?, focus)?)
+/// With no `focus`, every name has details.
+async fn list(node: &Node, focus: Option<&[String]>) -> Result<Store> {
+    let mut store = Store::of_cri_list(cri::images(node).await?);
+    store.details.retain(|name, _| focus.is_none_or(|focus| focus.contains(name)));
+    Ok(store)
 }
 
 fn stored(image: &str) -> String {

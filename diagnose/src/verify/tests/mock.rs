@@ -1,11 +1,12 @@
-//! A mock of Docker's client and of two kind nodes, which answers from files.
+//! A mock of Docker's client and of two kind nodes' programs, which answers from files.
 
-use std::{collections::BTreeMap, fs, os::unix::fs::symlink, path::PathBuf};
+use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use loadproof_cluster::{
     archive::write::{Compression, Content, Files},
-    cluster::{Cluster, State},
+    cluster::Cluster,
     find::Found,
+    node::{Node, connection::Connection},
     runtime::Runtime,
 };
 use loadproof_model::{
@@ -13,9 +14,9 @@ use loadproof_model::{
     cell::{ProviderKind, RuntimeKind},
     judge::lookup_name,
 };
-use serde_json::json;
 use tempfile::TempDir;
 
+use super::mock_store::MockStore;
 use crate::verify::{Question, Verified, verify};
 
 const NODES: [&str; 2] = ["one", "two"];
@@ -28,17 +29,17 @@ pub(super) struct Mock {
     host: String,
     /// Node, name as it is stored, and processor.
     stored: Vec<(&'static str, String, &'static str)>,
-    /// The table of each node's blobs.
-    contents: String,
+    /// The ID of the build that the nodes pulled.
+    pulled: String,
 }
 
 impl Default for Mock {
     fn default() -> Self {
         let folder = TempDir::new().unwrap();
-        for program in ["docker", "uname", "ctr", "crictl"] {
+        for program in ["docker", "uname", "ctr"] {
             symlink(PROGRAM, folder.path().join(program)).unwrap();
         }
-        Self { folder, host: String::new(), stored: Vec::new(), contents: "DIGEST\n".to_owned() }
+        Self { folder, host: String::new(), stored: Vec::new(), pulled: String::new() }
     }
 }
 
@@ -65,8 +66,7 @@ impl Mock {
 
     /// A registry serves every name, and the nodes that have this build of `example.test/app` pulled it.
     pub(super) fn in_a_registry(mut self, build: &str) -> Self {
-        self.contents +=
-            &format!("{} containerd.io/distribution.source.example.test=app\n", content(build).config.digest());
+        self.pulled = content(build).config.digest().to_string();
         self.write("served", "");
         self
     }
@@ -82,33 +82,16 @@ impl Mock {
     pub(super) async fn verify(&self, question: &Question) -> Result<Verified> {
         self.write("host", &self.host);
         let runtime = Runtime::of_client(RuntimeKind::Docker, self.folder.path().join("docker"));
-        let cluster = Cluster::new("dev", ProviderKind::Kind, &runtime);
-        for node in NODES {
-            self.write_store(node);
-            cluster.set_node(node, State::Running)?;
-        }
-        verify(question, async { Ok(Found::of(cluster, Default::default())) }, std::future::pending()).await
-    }
-
-    fn write_store(&self, node: &str) {
-        let (mut names, mut table, mut checks) = (String::new(), "REF\n".to_owned(), "REF\n".to_owned());
-        let mut tags: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (_, stored, build) in self.stored.iter().filter(|(own, ..)| *own == node) {
-            let id = content(build).config.digest().to_string();
-            let platform = if *build == "s390x" { "linux/s390x" } else { "linux/amd64" };
-            for name in [stored, &id] {
-                names += &format!("{name}\n");
-                table += &format!("{name} type {id} 1 KiB {platform} -\n");
-                checks += &format!("{name} type {id} complete (1/1) 1 KiB true\n");
+        let nodes = NODES.map(|name| {
+            let mut store = MockStore::default();
+            for (_, stored, build) in self.stored.iter().filter(|(own, ..)| *own == name) {
+                let id = content(build).config.digest().to_string();
+                store.add(stored, &id, if *build == "s390x" { build } else { "amd64" }, id == self.pulled);
             }
-            tags.entry(id).or_default().extend([lookup_name(stored), stored.clone()]);
-        }
-        let images = Vec::from_iter(tags.iter().map(|(id, tags)| json!({"id": id, "repoTags": tags})));
-        self.write(&format!("{node}.names"), &names);
-        self.write(&format!("{node}.table"), &table);
-        self.write(&format!("{node}.checks"), &checks);
-        self.write(&format!("{node}.json"), &json!({"images": images}).to_string());
-        self.write(&format!("{node}.contents"), &self.contents);
+            Node::through_client(name, ProviderKind::Kind, runtime.cli()).connected_by(Connection::to(store))
+        });
+        let cluster = Cluster::new("dev", ProviderKind::Kind, &runtime).with_nodes(nodes);
+        verify(question, async { Ok(Found::of(cluster, Default::default())) }, std::future::pending()).await
     }
 
     fn write(&self, name: &str, text: &str) -> PathBuf {

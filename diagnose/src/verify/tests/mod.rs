@@ -1,7 +1,8 @@
-//! `verify` on a mock of a kind cluster: a script answers for Docker's client and for the nodes' programs.
+//! `verify` on a mock of a kind cluster: a script answers for Docker's client and for the nodes' programs, and `MockStore` for their stores.
 
 mod mends;
 mod mock;
+mod mock_store;
 
 use loadproof_model::{Error, exit::Exit};
 

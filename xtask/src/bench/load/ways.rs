@@ -17,6 +17,8 @@ use crate::bench::bare::Bare;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Contender {
     Ours,
+    /// As from an engine in a virtual machine.
+    OursBySave,
     Providers,
     ProvidersDirect,
     /// A push to a registry beside the nodes, then a pull on all of them at once.
@@ -68,18 +70,18 @@ impl<'a> Track<'a> {
 
     pub(super) fn ways(&self) -> Vec<Contender> {
         let has_direct = provider::of(self.bare.plan.provider.kind).has(Capability::DirectImport);
-        [Contender::Ours, Contender::Providers]
+        [Contender::Ours, Contender::OursBySave, Contender::Providers]
             .into_iter()
             .chain(has_direct.then_some(Contender::ProvidersDirect))
             .collect()
     }
 
-    /// Gives what the loader printed.
-    pub(super) async fn load(&self, way: Contender, name: &str) -> Result<String> {
+    pub(super) async fn load(&self, way: Contender, name: &str) -> Result<()> {
         let (bare, tool) = (self.bare, provider::of(self.bare.plan.provider.kind));
         let command = match way {
-            Contender::Registry => return self.push_and_pull(name).await.map(|()| String::new()),
-            Contender::Ours => self.ours("load").args(["--json", name]),
+            Contender::Registry => return self.push_and_pull(name).await,
+            Contender::Ours => self.ours("load").arg(name),
+            Contender::OursBySave => self.ours("load").arg(name).env("LOADPROOF_NO_PUSH", "1"),
             Contender::Providers | Contender::ProvidersDirect => {
                 let request = Request {
                     provider: &bare.plan.provider.program,
@@ -93,7 +95,7 @@ impl<'a> Track<'a> {
                 command.envs(&tool.environment(self.helper.as_deref())).env("PATH", with_the_shim)
             }
         };
-        Ok(bare.placed(&command).output().await?)
+        Ok(bare.placed(&command).output().await.map(drop)?)
     }
 
     /// A load that did not work is no measurement. A pull that exits 0 has been checked by its digest.
@@ -109,13 +111,9 @@ impl<'a> Track<'a> {
         Ok(listed.split_whitespace().nth_back(2).context("df printed no sizes")?.parse()?)
     }
 
-    /// So that the ways' images do not add up on the disk. Ours are pinned, and stay.
+    /// So that the ways' images do not add up on the disk.
     pub(super) async fn empty_the_nodes(&self) -> Result<()> {
-        for node in &self.nodes {
-            node.output(crictl().args(["rmi", "--prune"])).await?;
-            node.output(store::of(node).untag_made_up()).await?;
-        }
-        Ok(())
+        Ok(self.bare.placed(&self.ours("unload").arg("--unused")).output().await.map(drop)?)
     }
 
     fn ours(&self, verb: &str) -> Command {
