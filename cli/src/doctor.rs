@@ -34,20 +34,24 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
 }
 
 fn print(Forecast { to_mend, sections, cells, .. }: &Forecast) {
-    cells.iter().for_each(print_faults);
+    let names = Vec::from_iter(cells.iter().map(|cell| shown(&cell.name))).join(", ");
+    let answer = match to_mend {
+        0 => style(format!("This machine can run the suite, on {names}.")).green(),
+        _ => {
+            style(format!("This machine cannot run the suite yet: fix {} below.", text::count(*to_mend, "thing"))).red()
+        }
+    };
+    progress::say(&answer.bold().to_string());
     for section in sections {
-        progress::say(&style(section.title).bold().to_string());
+        progress::say(&format!("\n{}", style(section.title).bold()));
         section.lines.iter().for_each(print_line);
-        progress::say("");
     }
-    progress::say(&match to_mend {
-        0 => format!("A run would use {}.", text::count(cells.len(), "cell")),
-        _ => format!("{} to fix before a run.", text::count(*to_mend, "thing")),
-    });
+    cells.iter().for_each(print_faults);
 }
 
 fn print_faults(cell: &CellForecast) {
     let count = text::count(cell.known_faults.len(), "known fault");
+    progress::say("");
     progress::say(
         &style(shown(&format!("{}, version {}: {count}", cell.name, cell.provider_version))).bold().to_string(),
     );
@@ -64,7 +68,6 @@ fn print_faults(cell: &CellForecast) {
             progress::say(&format!("    to avoid it: {}", one_line(avoid)));
         }
     }
-    progress::say("");
 }
 
 fn print_line(line: &Line) {
@@ -72,7 +75,7 @@ fn print_line(line: &Line) {
         Health::Ready => style("ok   ").green(),
         Health::Later => style("later").cyan(),
         Health::Note => style("note ").yellow(),
-        Health::Broken => style("MEND ").red().bold(),
+        Health::Broken => style("FIX  ").red().bold(),
     };
     progress::say(&format!("  {word}  {}", line.text.replace('\n', "\n       ")));
 }

@@ -17,7 +17,7 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
         let checks = text::count(cell.checks.len(), "check");
         progress::say(&format!("  {}: {checks}, {}", terminal::title(cell), text::inert(&days(cell, &sources))));
     }
-    progress::say(&terminal::summary(&merged));
+    progress::say(&terminal::summary(&merged, None));
     report::publish_to_github(&merged);
     if let Some(out) = &out {
         report::write_all(&merged, out)?;

@@ -14,10 +14,13 @@ use strum::VariantArray;
 /// List the scenarios and their checks
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
+    /// Only these scenarios
+    #[arg(value_name = "SCENARIO")]
+    names: Vec<String>,
     /// Print JSON, one object for each check
     #[arg(long)]
     json: bool,
-    /// Only this scenario; may be repeated
+    /// The same, as `conformance` takes it; may be repeated
     #[arg(long = "scenario", value_name = "NAME")]
     scenarios: Vec<String>,
     /// Only the checks that this provider gets
@@ -26,9 +29,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<Exit> {
-    loadproof_scenarios::suite().validate_names(&args.scenarios, &[])?;
+    let chosen = [&args.names[..], &args.scenarios].concat();
+    loadproof_scenarios::suite().validate_names(&chosen, &[])?;
     let mut cases = loadproof_scenarios::suite().cases_of_every_cell();
-    cases.retain(|case| args.scenarios.is_empty() || args.scenarios.iter().any(|name| name == case.scenario));
+    cases.retain(|case| chosen.is_empty() || chosen.iter().any(|name| name == case.scenario));
     cases.retain(|case| args.provider.zip(case.only_provider()).is_none_or(|(asked, only)| asked == only));
     if args.json {
         progress::say(&format!("{:#}", cases.iter().map(describe).collect::<Value>()));

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 static LOST: OnceLock<std::io::Error> = OnceLock::new();
@@ -24,6 +24,19 @@ pub fn step(what: impl Into<String>) -> Step {
     }
     let bar = BARS.add(ProgressBar::new_spinner().with_style(style("{spinner} {msg} ({elapsed})")).with_message(what));
     bar.enable_steady_tick(Duration::from_millis(200));
+    Step(bar)
+}
+
+/// A bar with the time left, for work of this size. Only a terminal shows it.
+pub fn bar(title: &str, size: u64) -> Step {
+    let left = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+        // By the whole run so far, as work ends in bursts.
+        let minutes = state.elapsed().as_secs_f32() * (1.0 / state.fraction() - 1.0) / 60.0;
+        let _ = if state.fraction() < 0.1 { Ok(()) } else { write!(out, "about {:.0} min left, ", minutes.ceil()) };
+    };
+    let style = style("{prefix} {bar:20} {left}{wide_msg}").with_key("left", left);
+    let bar = BARS.add(ProgressBar::new(size).with_style(style).with_prefix(title.to_owned()));
+    bar.enable_steady_tick(Duration::from_secs(1));
     Step(bar)
 }
 
@@ -46,6 +59,12 @@ pub fn lost_output() -> Option<&'static std::io::Error> {
 }
 
 impl Step {
+    /// Moves a [`bar`] on, and changes the words beside it.
+    pub fn advance(&self, by: u64, words: String) {
+        self.0.inc(by);
+        self.0.set_message(words);
+    }
+
     /// Turns the spinner into a bar of bytes.
     pub fn show_bytes(&self, done: u64, total: u64) {
         if self.0.length().is_none() {

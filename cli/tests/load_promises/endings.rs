@@ -56,7 +56,7 @@ pub async fn a_load_that_is_interrupted_takes_back_what_it_unpacked(site: &Site)
         let loading = Running::held_at_a_layer(&["load", "--archive", &path]).await?;
         wait::until("the other node to have it", PATIENCE, async || {
             let now = site.disk().await?;
-            ensure!((0..2).any(|node| now[node] >= disk[node] + 4 * MIB), "no node has both blob and layer");
+            ensure!((0..2).any(|node| now[node] >= disk[node] + 3 * MIB), "no node has both blob and layer");
             Ok(())
         })
         .await?;

@@ -106,6 +106,13 @@ impl Running {
     }
 }
 
+/// A connection that stayed held would keep its node locked.
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.gate.send_replace(Gate::Open);
+    }
+}
+
 async fn pass_on(client: UnixStream, engine: UnixStream, text: &str, gate: Arc<watch::Sender<Gate>>) -> Result<()> {
     let ((mut from_client, mut to_client), (mut from_engine, mut to_engine)) =
         (client.into_split(), engine.into_split());

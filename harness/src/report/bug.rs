@@ -50,9 +50,7 @@ pub fn of_folder(folder: &Path) -> Result<Issue> {
     let section = |(heading, topics): &(&str, &[Topic])| {
         format!("{heading}\n\n{}", Vec::from_iter(topics.iter().map(topic)).join("\n"))
     };
-    let findings = Vec::from_iter(check.finding_ids().iter().map(ToString::to_string)).join(", ");
-    let title =
-        format!("{}On {}, it does not hold that {} ({findings})", facts.bug_form.title, cell.runtime, check.claim);
+    let title = format!("{}{}", facts.bug_form.title, title(&cell, &check));
     Ok(Issue {
         title: text::one_line(&title),
         body: text::inert(&Vec::from_iter(facts.bug_form.sections.iter().map(section)).join("\n")),
@@ -77,6 +75,19 @@ fn find(folder: &Path) -> Result<(CellReport, CheckReport)> {
         return Ok((cell, check));
     }
     bail!(bad("is no check's folder; name one such as target/loadproof/kind-podman/multi-image-merge/batch"))
+}
+
+/// A known fault has words of its own. Of another, it names the command, the harm and the input.
+fn title(cell: &CellReport, check: &CheckReport) -> String {
+    let what = describe::what_went_wrong(check);
+    if check.known_fault_details.as_ref().is_some_and(|fault| !fault.summary.is_empty()) {
+        return what;
+    }
+    let words = check.loads.last().and_then(|load| shlex::split(&load.command)).unwrap_or_default();
+    let verb = words.iter().skip(1).take(2).map(String::as_str);
+    let command = format!("`{}`", Vec::from_iter([&*cell.provider.to_string()].into_iter().chain(verb)).join(" "));
+    let what = what.strip_prefix("the load ").map_or(format!("{command}: {what}"), |rest| format!("{command} {rest}"));
+    format!("{what} ({}, on {})", check.check.replace('-', " "), cell.runtime)
 }
 
 fn got(check: &CheckReport) -> String {
@@ -173,13 +184,30 @@ fn fenced(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use loadproof_model::finding::{
+        Finding,
+        FindingId::{self, *},
+    };
     use rstest::rstest;
 
     use super::*;
+    use crate::report::{LoadReport, samples};
 
     #[test]
     fn the_functions_of_a_reproducer_are_no_commands() {
         assert_eq!(include_str!("../trial/reproduce.sh").lines().find_map(bare_command), None);
+    }
+
+    #[rstest]
+    #[case(&[FalseSuccess], "`kind load image-archive` exits 0, although it has loaded nothing (not a tar, on podman)")]
+    #[case(&[FalseSuccess, Missing], "`kind load image-archive` exits 0, but an image is missing on a node (not a tar, on podman)")]
+    #[case(&[Merged], "`kind load image-archive`: two images become one (not a tar, on podman)")]
+    fn a_title_names_the_command_and_the_harm(#[case] found: &[FindingId], #[case] expected: &str) {
+        let mut check = CheckReport::new("s", "not-a-tar", Verdict::Fail);
+        check.findings = found.iter().map(|id| Finding::new(*id, "")).collect();
+        let command = "'/my bin/kind' load image-archive --name a a.tar".to_owned();
+        check.loads = vec![LoadReport { command, status: Some(0), output: String::new() }];
+        assert_eq!(title(&samples::varied().cells[0], &check), expected);
     }
 
     #[rstest]

@@ -1,8 +1,12 @@
-//! The words that every format uses for a cell, a check and a run. They are plain text, which each format escapes.
+//! The words that every format uses for a cell and a check. They are plain text, which each format escapes.
 
 use std::path::Path;
 
-use loadproof_model::{cell::ImageStore, finding::Finding, text};
+use loadproof_model::{
+    cell::ImageStore,
+    finding::{Finding, FindingId},
+    text,
+};
 
 use super::{CellReport, CheckReport, LoadReport, Report, Verdict};
 
@@ -125,83 +129,49 @@ pub(super) fn check_details(check: &CheckReport, out_dir: &Path) -> Vec<String> 
     lines
 }
 
-/// "1 passed, 1 known fault, 0 new failures, 0 skipped". Provoked checks that pass say nothing about the user's tools.
-pub(super) fn counts(report: &Report) -> String {
-    let number = |standing| report.checks().filter(|check| Standing::of(check) == standing).count();
-    let provoked = report.checks().filter(|check| check.provoked && Standing::of(check) == Standing::Pass).count();
-    let mut parts = vec![
-        format!("{} passed", number(Standing::Pass) + number(Standing::Fixed) - provoked),
-        text::count(number(Standing::Known), "known fault"),
-        text::count(number(Standing::Fail), "new failure"),
-        format!("{} skipped", number(Standing::Skip)),
-    ];
-    let rare = [
-        (number(Standing::Flaky), format!("{} flaky", number(Standing::Flaky))),
-        (number(Standing::Error), text::count(number(Standing::Error), "error")),
-        (provoked, format!("{provoked} provoked and diagnosed")),
-    ];
-    parts.extend(rare.into_iter().filter(|(number, _)| *number > 0).map(|(_, words)| words));
-    parts.join(", ")
-}
-
-/// What the run comes to, with the standing whose colour it takes.
-pub(super) fn conclusion(report: &Report) -> (Standing, &'static str) {
-    let any = |standing| report.checks().any(|check| Standing::of(check) == standing);
-    if let Some(objections) = &report.objections {
-        if objections.is_empty() {
-            (Standing::Pass, "The gate is green.")
-        } else {
-            (Standing::Fail, "The gate is red.")
-        }
-    } else if report.checks().any(|check| check.is_new_failure() && !check.provoked && !check.flaky) {
-        (Standing::Fail, "Not conformant; something is new.")
-    } else if any(Standing::Flaky) {
-        (Standing::Flaky, "Not conformant; results vary.")
-    } else if any(Standing::Fail) {
-        (Standing::Fail, "A provoked fault was not diagnosed.")
-    } else if !report.complete {
-        (Standing::Error, "Could not check: the run did not come to its end.")
-    } else if any(Standing::Error) || !report.errors.is_empty() {
-        (Standing::Error, "Could not check.")
-    } else if !report.checks().any(CheckReport::tested_the_tools) {
-        (Standing::Skip, "No check of your tools ran.")
-    } else if any(Standing::Known) {
-        (Standing::Known, "Not conformant; nothing new.")
-    } else if any(Standing::Skip) || report.shard.is_some() || report.cells.iter().any(is_partial) {
-        (Standing::Pass, "Conformant in all that ran.")
-    } else {
-        (Standing::Pass, "Conformant.")
+/// One sentence on a failure, with no full stop: that of its known fault, or else one made of its findings.
+pub(super) fn what_went_wrong(check: &CheckReport) -> String {
+    let summary = check.known_fault_details.as_ref().map_or("", |fault| fault.summary.trim());
+    if let Some(first) = summary.split(". ").next().filter(|first| !first.is_empty()) {
+        return first.trim_end_matches('.').to_owned();
+    }
+    let ids = check.finding_ids();
+    let harm = ids.iter().find_map(|id| harm_of(*id));
+    match (ids.contains(&FindingId::FalseSuccess), harm) {
+        _ if check.provoked => "loadproof did not recognise a fault that it caused on purpose".to_owned(),
+        (true, Some(harm)) => format!("the load exits 0, but {harm}"),
+        (true, None) => "the load exits 0, although it has loaded nothing".to_owned(),
+        (false, harm) => harm.unwrap_or("the check found a fault that this release has no words for").to_owned(),
     }
 }
 
-/// What limits the conclusion. The use of the lab comes last.
-pub(super) fn caveats(report: &Report) -> Vec<String> {
-    let fixed = text::distinct(report.checks().filter_map(|check| check.fixed_fault.as_deref()));
-    let mut lines: Vec<String> =
-        report.objections.iter().flatten().map(|objection| format!("red: {objection}")).collect();
-    let notes = report.cells.iter().flat_map(|cell| &cell.notes);
-    lines.extend(notes.filter(|note| note.starts_with(CellReport::WAIVED)).cloned());
-    lines.extend((!fixed.is_empty()).then(|| format!("No longer occurs: {}.", fixed.join(", "))));
-    lines.extend(report.shard.map(|shard| format!("This is shard {} of {}.", shard.index, shard.count)));
-    lines.extend(report.shuffle.map(|seed| format!("`--shuffle {seed}` repeats this order.")));
-    let left_out: usize = report.cells.iter().map(|cell| cell.left_out).sum();
-    if left_out > 0 {
-        let profile = report.profile.map(|profile| format!("{profile} ")).unwrap_or_default();
-        lines.push(format!(
-            "The {profile}profile left out {}; `--profile full` runs all.",
-            text::count(left_out, "check")
-        ));
-    }
-    lines.extend(report.errors.iter().map(|error| format!("error: {error}")));
-    if report.cells.iter().any(CellReport::used_the_lab) {
-        let reasons =
-            text::distinct(report.cells.iter().flat_map(|cell| &cell.lab_reasons).map(String::as_str)).join("; ");
-        let why = if reasons.is_empty() { reasons } else { format!(": {}", reasons.trim_end_matches('.')) };
-        let has_lab_nodes = report.cells.iter().any(|cell| cell.nodes == loadproof_model::cell::NodeOrigin::Lab);
-        let limit = if has_lab_nodes { " Lab nodes say nothing about kindest/node or rancher/k3s." } else { "" };
-        lines.push(format!("The lab was used{why}.{limit}"));
-    }
-    lines
+fn harm_of(finding: FindingId) -> Option<&'static str> {
+    Some(match finding {
+        FindingId::Missing => "an image is missing on a node",
+        FindingId::Merged => "two images become one",
+        FindingId::Swapped => "an image gets another's content",
+        FindingId::Stale => "a tag keeps its old image",
+        FindingId::WrongContent => "an image arrives with other content",
+        FindingId::WrongPlatform => "a node gets an image for another platform",
+        FindingId::Incomplete => "an image arrives without all its layers",
+        FindingId::Misnamed => "an image arrives under a name that no pod can use",
+        FindingId::Truncated => "an image's name is cut short",
+        FindingId::Unrunnable => "no pod can run the loaded image",
+        FindingId::Unexpected => "an image reaches a node that it was not meant for",
+        FindingId::Removed => "a loaded image disappears",
+        FindingId::GarbageCollected => "the kubelet collects a loaded image",
+        FindingId::PulledAnyway | FindingId::PullRequired => "a node pulls an image that it already has",
+        FindingId::PullMisrouted => "a pull ignores the node's mirror or proxy settings",
+        FindingId::PreloadedUnresolvable => "a preloaded image is not found under its name",
+        FindingId::Recreated => "a Job is deleted and made again before it completes",
+        FindingId::MalformedName => "a node lists an invalid image name",
+        FindingId::StatusMismatch => "a node's status disagrees with its images",
+        FindingId::FalseFailure => "the load fails, although every image has arrived",
+        FindingId::LoadFailed => "the load refuses valid input",
+        FindingId::Hung => "the load never ends",
+        FindingId::ListingChanged => "the nodes list other image names than before",
+        _ => return None,
+    })
 }
 
 /// Each check of the report once, with its result in each cell. A scenario's checks stay together.
@@ -220,10 +190,6 @@ pub(super) fn matrix(report: &Report) -> Vec<(&CheckReport, Vec<Option<&CheckRep
         }
     }
     rows
-}
-
-fn is_partial(cell: &CellReport) -> bool {
-    cell.left_out > 0 || cell.checks.len() < cell.scenario_sizes.values().sum()
 }
 
 /// Findings that differ only in their node and evidence, together.

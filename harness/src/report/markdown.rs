@@ -3,39 +3,41 @@
 use std::path::Path;
 
 use super::{
-    CheckReport, Report,
+    Report,
     describe::{self, Standing},
+    story::{self, Trouble},
 };
 
 /// GitHub drops a step's summary of more than 1 MiB.
 const DETAILS_LIMIT: usize = 700_000;
 
 pub(super) fn render(report: &Report) -> String {
-    let mut blocks = vec![format!("## loadproof: {}", describe::conclusion(report).1)];
-    blocks.push(format!("{}.", describe::counts(report)));
-    blocks.extend(describe::caveats(report).iter().map(|caveat| escape(caveat)));
-    for cell in &report.cells {
-        let facts: String = describe::cell_facts(cell).iter().map(|fact| format!("\n  - {}", escape(fact))).collect();
-        blocks.push(format!("- **{}**{facts}", escape(&describe::cell_title(cell))));
-    }
-    if report.checks().next().is_some() {
-        blocks.push(table(report));
-    }
-
-    let mut checks: Vec<_> = report.cells.iter().flat_map(|cell| cell.checks.iter().map(move |c| (cell, c))).collect();
-    checks.retain(|(_, check)| Standing::of(check).needs_attention());
-    checks.sort_by_key(|(_, check)| std::cmp::Reverse(Standing::of(check)));
+    let mut blocks = vec![format!("## loadproof: {}", story::headline(report).1), story::counts(report)];
+    let (known, new): (Vec<_>, Vec<_>) =
+        story::troubles(report).into_iter().partition(|trouble| trouble.standing == Standing::Known);
     let mut size = 0;
-    for (cell, check) in checks {
-        let details = describe::check_details(check, Path::new("")).join("\n");
+    for one in new {
+        let details = describe::check_details(one.checks[0].1, Path::new("")).join("\n");
         size += details.len();
         if size > DETAILS_LIMIT {
             blocks.push("The rest is in report.html.".to_owned());
             break;
         }
-        let title = escape(&format!("{} in {}", check.id(), cell.name()));
-        blocks.push(format!("### {} {title}\n\n{}", Standing::of(check), fenced(&details)));
+        let title = escape(&format!("{} in {}: {}", one.name, one.extent(report), one.what));
+        blocks.push(format!("### {} {title}\n\n{}", one.standing, fenced(&details)));
     }
+    if !known.is_empty() {
+        let rows = String::from_iter(known.iter().map(row));
+        blocks.push(story::about_known_bugs(report));
+        blocks.push(format!("| bug | what happens | to avoid it | checks |\n|---|---|---|---|{rows}"));
+    }
+    blocks.extend(story::caveats(report).iter().map(|caveat| with_code(caveat)));
+    let cell = |cell| {
+        let facts =
+            String::from_iter(describe::cell_facts(cell).iter().map(|fact| format!("\n  - {}", with_code(fact))));
+        format!("- **{}**{facts}", escape(&describe::cell_title(cell)))
+    };
+    blocks.extend((!report.cells.is_empty()).then(|| Vec::from_iter(report.cells.iter().map(cell)).join("\n")));
     blocks.join("\n\n") + "\n"
 }
 
@@ -49,25 +51,26 @@ pub(super) fn escape(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
-fn table(report: &Report) -> String {
-    let names: String = report.cells.iter().map(|cell| format!(" {} |", escape(&cell.name()))).collect();
-    let mut lines = vec![format!("| check |{names}"), format!("|---|{}", "---|".repeat(report.cells.len()))];
-    for (first, results) in describe::matrix(report) {
-        let results: String =
-            results.iter().map(|check| format!(" {} |", check.map(result).unwrap_or_default())).collect();
-        lines.push(format!("| {} |{results}", escape(&first.id())));
+/// As [`escape`], for a sentence in which backticks mark commands and names.
+fn with_code(sentence: &str) -> String {
+    if !sentence.matches('`').count().is_multiple_of(2) {
+        return escape(sentence);
     }
-    lines.join("\n")
+    let part = |(index, part): (usize, &str)| match index % 2 == 1 && !part.is_empty() && !part.contains(['\n', '|']) {
+        true => format!("`{part}`"),
+        false => escape(part),
+    };
+    // Two spans with nothing between them would read as one with a longer fence.
+    sentence.replace("``", "").split('`').enumerate().map(part).collect()
 }
 
-fn result(check: &CheckReport) -> String {
-    match Standing::of(check) {
-        Standing::Pass if !check.provoked => "pass".to_owned(),
-        standing if standing.needs_attention() => {
-            format!("**{standing}** {}", escape(&describe::check_brief(check)))
-        }
-        standing => format!("{standing} ({})", escape(&describe::check_brief(check))),
-    }
+fn row(bug: &Trouble) -> String {
+    let is_plain =
+        |link: &&str| link.chars().all(|letter| letter.is_ascii_alphanumeric() || ":/.-_#?=".contains(letter));
+    let name = escape(&bug.name);
+    let name = bug.link().filter(is_plain).map_or(name.clone(), |link| format!("[{name}]({link})"));
+    let way_round = with_code(bug.way_round().unwrap_or_default());
+    format!("\n| {name} | {} | {way_round} | {} |", with_code(&bug.what), bug.checks.len())
 }
 
 /// A code block whose fence is longer than any in the text.
@@ -90,6 +93,7 @@ mod tests {
     #[test]
     fn foreign_text_is_no_markup() {
         assert_eq!(escape("a|b\n<img> [x](y)"), r"a\|b \<img\> \[x\](y)");
+        assert_eq!(with_code("`<a>` `|<b>` `x``<c>`"), r"`<a>` \|\<b\> `x<c>`");
         assert_eq!(fenced("```\n# out"), "````text\n```\n# out\n````");
     }
 }

@@ -7,6 +7,7 @@ mod github;
 mod html;
 mod junit;
 mod markdown;
+mod story;
 pub mod terminal;
 
 pub use files::write_all;

@@ -7,6 +7,7 @@ use console::Style;
 use super::{
     CellReport, CheckReport, Report, Verdict,
     describe::{self, Standing},
+    story,
 };
 use loadproof_model::text::inert;
 
@@ -23,21 +24,49 @@ pub fn title(cell: &CellReport) -> String {
     inert(&describe::cell_title(cell))
 }
 
-/// A check's line, and its details below. Paths are shown below `out_dir`, the report's folder.
-pub fn check(check: &CheckReport, out_dir: &Path) -> String {
-    let standing = Standing::of(check);
-    let label = style(standing).apply_to(format!("{standing:<6}"));
+/// A check's line.
+pub(crate) fn line(check: &CheckReport) -> String {
     let time = if check.verdict == Verdict::Skip { String::new() } else { format!("{:.1}s", check.wall_s) };
     let line = format!("{:<44} {:<28} {time:>6}", check.id(), describe::check_brief(check));
-    let details = indented(&describe::check_details(check, out_dir), DETAIL_INDENT);
-    format!("  {label} {}{details}", inert(line.replace('\n', " ").trim_end()))
+    format!("  {} {}", label(Standing::of(check)), in_one_line(&line))
 }
 
-/// A run's last lines, after a blank one: the counts, what they come to, and what limits that.
-pub fn summary(report: &Report) -> String {
-    let (standing, conclusion) = describe::conclusion(report);
-    let conclusion = style(standing).apply_to(conclusion);
-    format!("\n  {}. {conclusion}{}", describe::counts(report), indented(&describe::caveats(report), "  "))
+/// A check's line, and its details below. Paths are shown below `out_dir`, the report's folder.
+pub fn check(check: &CheckReport, out_dir: &Path) -> String {
+    line(check) + &indented(&describe::check_details(check, out_dir), DETAIL_INDENT)
+}
+
+/// A run's last lines: what is new, the known bugs, what limits the result, and whether the run passed.
+pub fn summary(report: &Report, page: Option<&Path>) -> String {
+    let (known, new): (Vec<_>, Vec<_>) =
+        story::troubles(report).into_iter().partition(|trouble| trouble.standing == Standing::Known);
+    let mut lines = Vec::new();
+    for one in new {
+        let told = format!("{} in {}: {}", one.name, one.extent(report), one.what);
+        lines.push(format!("{} {}", label(one.standing), in_one_line(&told)));
+    }
+    lines.extend((!known.is_empty()).then(|| story::about_known_bugs(report)));
+    for bug in known {
+        let (name, told) = (in_one_line(&bug.name), in_one_line(&format!("({}): {}.", bug.extent(report), bug.what)));
+        lines.push(format!("  {} {told}", style(Standing::Known).apply_to(name)));
+        let advice =
+            bug.way_round().map(|way| format!("To avoid it, {way}.")).into_iter().chain(bug.link().map(str::to_owned));
+        let advice = in_one_line(&Vec::from_iter(advice).join(" "));
+        lines.extend((!advice.is_empty()).then(|| format!("    {}", Style::new().dim().apply_to(advice))));
+    }
+    let page = page.map(|page| format!("The whole report is {}", page.display()));
+    lines.extend(story::caveats(report).into_iter().chain(page).map(|line| inert(&line)));
+    let (standing, headline) = story::headline(report);
+    lines.push(format!("{} {}", style(standing).bold().apply_to(headline), story::counts(report)));
+    lines.join("\n")
+}
+
+fn label(standing: Standing) -> String {
+    style(standing).apply_to(format!("{standing:<6}")).to_string()
+}
+
+fn in_one_line(foreign: &str) -> String {
+    inert(foreign.replace('\n', " ").trim_end())
 }
 
 /// Foreign lines, made inert, to stand below another. Each begins with a line break.
@@ -58,8 +87,6 @@ fn style(standing: Standing) -> Style {
 
 #[cfg(test)]
 mod tests {
-    use rstest::rstest;
-
     use super::*;
     use crate::report::samples;
 
@@ -67,7 +94,12 @@ mod tests {
         console::set_colors_enabled(false);
         let cell = &report.cells[0];
         let checks = cell.checks.iter().map(|one| check(one, Path::new("out")));
-        [heading(cell)].into_iter().chain(checks).chain([summary(report)]).collect::<Vec<_>>().join("\n")
+        [heading(cell)]
+            .into_iter()
+            .chain(checks)
+            .chain([summary(report, Some(Path::new("out/report.html")))])
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     #[test]
@@ -81,19 +113,5 @@ mod tests {
         assert!(text.contains("add-mask"));
         assert!(!text.contains(['\x1b', '\r']) && !text.contains("##[") && !text.contains("hunter2"), "{text}");
         assert!(!text.lines().any(|line| line.trim_start().starts_with("::")), "{text}");
-    }
-
-    #[rstest]
-    #[case::pass(|_: &mut Report| {}, "Conformant.")]
-    #[case::left_out(|report: &mut Report| report.cells[0].left_out = 3, "Conformant in all that ran.")]
-    #[case::chosen(|report: &mut Report| report.cells[0].scenario_sizes = [("a".into(), 2)].into(), "Conformant in all that ran.")]
-    #[case::provoked(|report: &mut Report| report.cells[0].checks[0].provoked = true, "No check of your tools ran.")]
-    #[case::cut_short(|report: &mut Report| report.complete = false, "Could not check: the run did not come to its end.")]
-    #[case::set_up_failed(|report: &mut Report| report.errors.push("no runtime".into()), "Could not check.")]
-    fn only_a_whole_run_of_passes_is_conformant(#[case] change: fn(&mut Report), #[case] conclusion: &str) {
-        let mut report = samples::minimal();
-        report.cells[0].checks = vec![CheckReport::new("a", "b", Verdict::Pass)];
-        change(&mut report);
-        assert_eq!(describe::conclusion(&report).1, conclusion);
     }
 }

@@ -142,7 +142,7 @@ impl KnownFault {
 
     pub(crate) fn details(&self) -> FaultDetails {
         let expires = self.expires.map(|date| date.to_string());
-        FaultDetails { link: self.link.clone(), avoid: self.avoid.clone(), expires }
+        FaultDetails { summary: self.summary.clone(), link: self.link.clone(), avoid: self.avoid.clone(), expires }
     }
 
     pub(super) fn for_failure(cell: &CellReport, check: &CheckReport) -> Self {

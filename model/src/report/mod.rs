@@ -76,6 +76,9 @@ pub struct Report {
     /// The seed of `--shuffle`.
     #[serde(default)]
     pub shuffle: Option<u64>,
+    /// Whether `--strict` made known faults fail the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub strict: bool,
     /// What kept a cell from starting or the run from ending.
     #[serde(default)]
     pub errors: Vec<String>,
@@ -242,8 +245,11 @@ pub struct CheckReport {
 }
 
 /// What a report repeats of a known fault's entry.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FaultDetails {
+    /// What goes wrong, in a user's words.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub summary: String,
     /// The upstream report, if there is one.
     pub link: Option<String>,
     /// How a user can avoid it.
@@ -285,9 +291,13 @@ impl Report {
         }
     }
 
-    /// The exit code of a run in which any failure counts.
-    pub fn strict_exit(&self) -> Exit {
-        if self.checks().any(|check| check.verdict == Verdict::Fail) { Exit::Failed } else { self.exit() }
+    /// The run's own exit code: with `--strict`, any failure counts.
+    pub fn exit_as_asked(&self) -> Exit {
+        if self.strict && self.checks().any(|check| check.verdict == Verdict::Fail) {
+            Exit::Failed
+        } else {
+            self.exit()
+        }
     }
 }
 

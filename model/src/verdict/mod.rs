@@ -121,13 +121,15 @@ impl<'a> Rules<'a> {
     fn excuse(&self, check: &mut CheckReport, fault: &KnownFault) {
         let amendments = self.users.expected(self.cell, &check.id());
         let own = amendments.into_iter().rfind(|own| own.id == fault.id).unwrap_or(fault).details();
-        let avoid = if own.avoid.is_empty() { fault.avoid.clone() } else { own.avoid };
+        let or_ours = |own: String, ours: &String| if own.is_empty() { ours.clone() } else { own };
+        let (summary, avoid) = (or_ours(own.summary, &fault.summary), or_ours(own.avoid, &fault.avoid));
         let expires = own.expires.or(fault.details().expires);
         let note = own_entry(&fault.id, self.cell, check);
         if self.users.iter().any(|own| std::ptr::eq(own, fault)) && !check.notes.contains(&note) {
             check.notes.push(note);
         }
         check.known_fault = Some(fault.id.clone());
-        check.known_fault_details = Some(FaultDetails { link: own.link.or(fault.link.clone()), avoid, expires });
+        check.known_fault_details =
+            Some(FaultDetails { summary, link: own.link.or(fault.link.clone()), avoid, expires });
     }
 }

@@ -1,48 +1,43 @@
-//! The top of the page: what went wrong, once for all the cells that have it.
+//! The top of the page: what is new, and then each known bug, once for all the cells that have it.
 
-use std::{cmp::Reverse, collections::BTreeMap};
-
-use loadproof_model::text;
 use maud::{Markup, html};
 
-use super::{anchor, badge};
+use super::{anchor, badge, with_code};
 use crate::report::{
     Report,
-    describe::{self, Standing},
+    describe::Standing,
+    story::{self, Trouble},
 };
 
-/// More known faults than this would push the table of checks off the screen.
-const MOST_UNFOLDED: usize = 6;
-
-/// A standing, a check and its brief, with the name and the anchor in each cell that has them.
-type Group = ((Reverse<Standing>, String, String), Vec<(String, String)>);
-
 pub(super) fn section(report: &Report) -> Markup {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (column, cell) in report.cells.iter().enumerate() {
-        for check in cell.checks.iter().filter(|check| Standing::of(check).needs_attention()) {
-            let key = (Reverse(Standing::of(check)), check.id(), describe::check_brief(check));
-            groups.entry(key).or_default().push((cell.name(), anchor(column, check)));
-        }
-    }
-    let (known, others): (Vec<Group>, Vec<Group>) =
-        groups.into_iter().partition(|((standing, ..), _)| standing.0 == Standing::Known);
+    let (known, new): (Vec<_>, Vec<_>) =
+        story::troubles(report).into_iter().partition(|trouble| trouble.standing == Standing::Known);
     html! {
-        @if !known.is_empty() || !others.is_empty() { h2 { "Needs attention" } }
-        (list(&others))
-        @if known.len() > MOST_UNFOLDED {
-            details { summary { (text::count(known.len(), "check")) " with a known fault" } (list(&known)) }
-        } @else { (list(&known)) }
+        @if !new.is_empty() { h2 { "Needs attention" } }
+        @for one in &new {
+            p.failure {
+                (badge(one.standing)) b { (one.name) } span { (with_code(&one.what)) }
+                @for of_a_cell in one.checks.chunk_by(|one, next| one.0 == next.0) {
+                    @let (cell, check) = of_a_cell[0];
+                    a href={ "#" (anchor(cell, check)) } { (report.cells[cell].name()) }
+                }
+            }
+        }
+        @if !known.is_empty() { h2 { "Known bugs" } p.muted { (with_code(&story::about_known_bugs(report))) } }
+        @for one in &known { (bug(one, report)) }
     }
 }
 
-fn list(groups: &[Group]) -> Markup {
+fn bug(bug: &Trouble, report: &Report) -> Markup {
+    let (cell, first) = bug.checks[0];
     html! {
-        @for ((standing, id, brief), cells) in groups {
-            p.failure {
-                (badge(standing.0)) b { (id) } span.muted { (brief) }
-                @for (name, anchor) in cells { a href={ "#" (anchor) } { (name) } }
+        p.bug {
+            b { @match bug.link() { Some(link) => a href=(link) rel="noreferrer" { (bug.name) }, None => (bug.name) } }
+            span {
+                (with_code(&bug.what)) ". "
+                @if let Some(way) = bug.way_round() { span.muted { "To avoid it, " (with_code(way)) "." } }
             }
+            a href={ "#" (anchor(cell, first)) } { (bug.extent(report)) }
         }
     }
 }

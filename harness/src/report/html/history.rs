@@ -51,10 +51,10 @@ fn section(series: &Series) -> Markup {
 
 fn table(report: &Report) -> Markup {
     html! {
-        div.scroll { table.compact {
+        div.scroll { table.compact.releases {
             thead { tr {
                 th scope="col" { "Check" small { "containerd" } }
-                @for cell in &report.cells { th scope="col" { (cell.provider_version) small { (cell.containerd_version) } } }
+                @for cell in &report.cells { th scope="col" { span { (cell.provider_version) } small { (cell.containerd_version) } } }
             } }
             @for scenario in describe::matrix(report).chunk_by(|a, b| a.0.scenario == b.0.scenario) {
                 tbody {

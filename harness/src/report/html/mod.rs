@@ -12,6 +12,7 @@ pub use self::history::history_page;
 use super::{
     CellReport, CheckReport, Report,
     describe::{self, Standing},
+    story,
 };
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
@@ -20,14 +21,14 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 const MOST_WIDE_CELLS: usize = 2;
 
 pub(super) fn render(report: &Report) -> String {
-    let (standing, conclusion) = describe::conclusion(report);
+    let (standing, conclusion) = story::headline(report);
     let (waived, caveats): (Vec<String>, Vec<String>) =
-        describe::caveats(report).into_iter().partition(|caveat| caveat.starts_with(CellReport::WAIVED));
+        story::caveats(report).into_iter().partition(|caveat| caveat.starts_with(CellReport::WAIVED));
     let body = html! {
         header {
             p.muted { (byline(report)) }
             h1.(class(standing)) { (conclusion) }
-            p.counts { (describe::counts(report)) "." }
+            p.counts { (story::counts(report)) }
             @for caveat in caveats {
                 p.caveat.fail[caveat.starts_with("red:") || caveat.starts_with("error:")] { (with_code(&caveat)) }
             }
@@ -207,6 +208,6 @@ mod tests {
         let (top, rest) = page.split_once("<h2>Checks</h2>").unwrap();
         assert_eq!(top.matches(&format!(">{}<", failed.id())).count(), 1);
         assert!((0..8).all(|column| top.contains(&format!("href=\"#{}\"", anchor(column, failed)))));
-        assert!(top.find("badge fail") < top.find("badge known") && rest.contains("<table class=\"compact\">"));
+        assert!(top.find("badge fail") < top.find("kind#3306") && rest.contains("<table class=\"compact\">"));
     }
 }

@@ -42,7 +42,10 @@ pub struct Args {
     pub(super) shuffle: Option<u64>,
     /// Leave the clusters running; `loadproof clean` removes them
     #[arg(long)]
-    keep: bool,
+    pub(super) keep: bool,
+    /// Print every check in full as it ends, known faults too
+    #[arg(long, short, help_heading = "Results")]
+    pub(super) verbose: bool,
     /// Exit 1 on a known fault too
     #[arg(long, help_heading = "Results")]
     pub(super) strict: bool,

@@ -1,16 +1,19 @@
 //! Runs one cell's rounds, and prints each verdict as it comes.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
-use loadproof_cluster::progress::{self, Step};
+use loadproof_cluster::progress;
 use loadproof_model::verdict::{CheckRecord, rounds, strikes};
 
-use super::Args;
+use super::{
+    Args,
+    display::{Display, relative},
+};
 use crate::{
     catalogue::selection,
     cell::Expectations,
     job::Job,
-    report::{self, CellReport, CheckReport, Report, Verdict, terminal},
+    report::{self, CellReport, CheckReport, Report, terminal},
     run::{
         Suite,
         signals::Signals,
@@ -46,11 +49,11 @@ pub(super) async fn run(
         let (out, mut job) = (&job.settings.out, job.clone());
         job.settings.out.extend(&subfolder);
 
-        let mut display = Display::default();
+        let mut display = Display::new(args, &cell, &ordered, out);
         let earlier = cell.clone();
         let mut records: Vec<CheckRecord> = Vec::new();
         let listen = |event: Event| match event {
-            Event::StepStarted(what) => display.step = Some(progress::step(what)),
+            Event::StepStarted(what) => display.step(what),
             Event::CellDescribed(described) => cell = merge(&earlier, *described),
             Event::CleanUpFailed(trouble) => report.errors.push(trouble),
             Event::CheckFinished(_, mut check, record) => {
@@ -62,7 +65,7 @@ pub(super) async fn run(
                         .chain(&mut check.evidence)
                         .for_each(|file| *file = format!("{subfolder}/{file}"));
                 }
-                display.show(&cell, &check, out);
+                display.check(&cell, &check);
                 results.entry(check.id()).or_default().push(*check);
             }
         };
@@ -91,44 +94,4 @@ pub(super) async fn run(
 fn merge(earlier_rounds: &CellReport, this_round: CellReport) -> CellReport {
     let spans = [earlier_rounds.spans.clone(), this_round.spans.clone()].concat();
     CellReport { spans, keeper: earlier_rounds.keeper && this_round.keeper, ..this_round }
-}
-
-/// As the user would type it.
-fn relative(path: &Path) -> std::path::PathBuf {
-    std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path).to_owned()
-}
-
-#[derive(Default)]
-struct Display {
-    step: Option<Step>,
-    /// The notes that the heading had, once it is printed.
-    notes: Option<Vec<String>>,
-    last_error: Option<String>,
-}
-
-impl Display {
-    fn show(&mut self, cell: &CellReport, check: &CheckReport, out: &Path) {
-        if self.notes.is_none() {
-            progress::say(&format!("\n{}", terminal::heading(cell)));
-            self.notes = Some(cell.notes.clone());
-            self.step = Some(progress::step(format!("{}: running checks", cell.name())));
-        }
-        // A cluster that did not start gives all of its checks the same long reason.
-        let mut shown = check.clone();
-        if check.verdict == Verdict::Error
-            && std::mem::replace(&mut self.last_error, check.reason.clone()) == check.reason
-        {
-            shown.reason = Some("as above".to_owned());
-        }
-        progress::say(&terminal::check(&shown, &relative(out)));
-    }
-
-    fn finish(self, cell: &CellReport) {
-        let told = self.notes.unwrap_or_default();
-        cell.notes
-            .iter()
-            .filter(|note| !told.contains(note))
-            .for_each(|note| progress::say(&format!("  note: {}", loadproof_model::text::inert(note))));
-        progress::say("");
-    }
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod cell;
+mod display;
 mod forecast;
 mod out;
 
@@ -41,6 +42,7 @@ pub async fn run(suite: Suite, mut args: Args) -> Result<Exit> {
         profile: Some(args.scope.profile),
         shard: args.scope.shard,
         shuffle: args.shuffle,
+        strict: args.strict,
         ..Report::default()
     };
     // If we are killed, an earlier run's report must not pass for this one's.
@@ -83,9 +85,7 @@ fn finish(args: &Args, out: &Out, report: &Report) -> Result<Exit> {
     if args.print_known_faults {
         progress::say(&known_faults::entries_for_new_failures(report));
     }
-    if written.is_ok() {
-        progress::say(&format!("reports: {}", out.path.join("report.html").display()));
-    }
-    progress::say(&terminal::summary(report));
-    written.map(|()| if args.strict { report.strict_exit() } else { report.exit() })
+    let page = written.is_ok().then(|| display::relative(&out.path).join("report.html"));
+    progress::say(&terminal::summary(report, page.as_deref()));
+    written.map(|()| report.exit_as_asked())
 }

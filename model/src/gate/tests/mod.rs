@@ -91,7 +91,7 @@ fn fail(check: &mut CheckReport) {
 fn known(check: &mut CheckReport, expires: &str) {
     fail(check);
     check.known_fault = Some("k#1".into());
-    check.known_fault_details = Some(FaultDetails { link: None, avoid: String::new(), expires: Some(expires.into()) });
+    check.known_fault_details = Some(FaultDetails { expires: Some(expires.into()), ..FaultDetails::default() });
 }
 
 fn strike(check: &mut CheckReport) {

@@ -31,7 +31,9 @@ pub fn hostile() -> Report {
             .iter_mut()
             .for_each(|finding| (finding.message, finding.evidence) = (hostile(), vec![hostile()]));
         check.loads.iter_mut().for_each(|load| (load.command, load.output) = (hostile(), hostile()));
-        check.known_fault_details.iter_mut().for_each(|fault| fault.link = Some("javascript:alert(1)".into()));
+        if let Some(fault) = &mut check.known_fault_details {
+            (fault.summary, fault.avoid, fault.link) = (hostile(), hostile(), Some("javascript:alert(1)".into()));
+        }
     }
     report
 }
