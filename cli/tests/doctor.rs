@@ -46,5 +46,6 @@ fn the_text_gives_the_way_round_and_a_mistake_is_refused_as_in_a_run() {
         printed.contains("  kind#3306: ") && printed.contains("to avoid it: load one image at a time"),
         "{printed}"
     );
+    assert!(printed.starts_with("This machine can"), "{printed}");
     assert_eq!(doctor("--scenario digest").status.code(), Some(2));
 }

@@ -63,6 +63,7 @@ async fn promises(site: impl Future<Output = Result<Site>>) -> Result<()> {
         sending::only_older_builds_are_restarted(&site),
         endings::a_failed_stopped_or_killed_load_changes_no_name(&site),
         endings::a_load_that_is_interrupted_takes_back_what_it_unpacked(&site),
+        endings::a_load_that_falls_silent_loses_the_lock(&site),
         endings::a_stopped_push_leaves_no_name_on_the_host(),
         endings::a_base_that_is_removed_meanwhile_is_kept(&site),
         turns::loads_at_the_same_moment_all_arrive(),

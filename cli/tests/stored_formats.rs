@@ -34,7 +34,7 @@ fn gate_and_compare_take_a_report() {
         "policy.toml",
         "cells = ['kind-podman']\nscenarios = ['multi-image-merge', 'host-setup']\nallow-lab = true",
     );
-    assert!(folder.run("gate . --policy policy.toml", 0).contains("5 known faults"));
+    assert!(folder.run("gate . --policy policy.toml", 0).contains("5 met 2 known bugs"));
     assert!(folder.run("compare . .", 0).contains("0 broke, 0 fixed, 0 changed"));
 }
 

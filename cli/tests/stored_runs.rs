@@ -63,12 +63,12 @@ fn a_gate_takes_a_baseline_or_a_list_and_never_a_run_as_its_own_baseline() {
     folder.run(gate, 1);
     assert!(folder.run(&format!("{gate} --baseline old"), 0).contains("as the baseline has it too: new failure"));
     assert!(folder.run(&format!("{gate} --baseline copy"), 2).contains("is to be gated itself"));
-    assert!(folder.run(&format!("{gate} --known-faults own.toml"), 0).contains("1 known fault"));
+    assert!(folder.run(&format!("{gate} --known-faults own.toml"), 0).contains("1 met 1 known bug"));
 }
 
 fn failed(cell_name: &str, result: &str) -> Folder {
     let folder = Folder::new();
-    let load = json!({"command": "", "status": 0, "output": "```\n::error::x http://me:hunter2@proxy"});
+    let load = json!({"command": "k3d load a b", "status": 0, "output": "```\n::error::x http://me:hunter2@proxy"});
     let batch = with(
         check("batch", result),
         json!({"claim": "each runs", "reproducer": "c/s/b/reproduce.sh", "loads": [load]}),
@@ -80,7 +80,7 @@ fn failed(cell_name: &str, result: &str) -> Folder {
 
 #[rstest]
 #[case("kind-podman", &["**What happened**:", "podman load -i a.tar\nkind load a b\n", "kind version: 0.33.0", "kubernetes-sigs/kind/issues/new"])]
-#[case("k3d-docker", &["[BUG] On docker", "## What did you expect to happen?\n\nThat each runs.", "k3d-io/k3d/issues/new"])]
+#[case("k3d-docker", &["[BUG] `k3d load a`: two images become one (batch, on docker)", "## What did you expect to happen?\n\nThat each runs.", "k3d-io/k3d/issues/new"])]
 fn a_bug_is_told_in_its_projects_form(#[case] cell_name: &str, #[case] parts: &[&str]) {
     let printed = failed(cell_name, "fail merged").run("report-bug out/c/s/b", 0);
     assert!(parts.iter().all(|part| printed.contains(part)), "{printed}");

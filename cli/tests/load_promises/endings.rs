@@ -74,6 +74,16 @@ pub async fn a_load_that_is_interrupted_takes_back_what_it_unpacked(site: &Site)
     wait::until("containerd to collect", PATIENCE, || site.has_nothing_left_since(disk)).await
 }
 
+/// It stands for an engine that never closes the input of a killed load, as podman may not.
+pub async fn a_load_that_falls_silent_loses_the_lock(site: &Site) -> Result<()> {
+    let name = format!("example.test/{}:v1", unique("silent"));
+    let ((silent, _), (next, _)) = (archive(&name, &[(13, 0)])?, archive(&name, &[(14, 0)])?);
+    let loading = Running::held_at_a_layer(&["load", "--nodes", &site.nodes[0], "--archive", &silent]).await?;
+    answer(&["load", "--archive", &next], 0).await?;
+    ensure!(loading.ends_with(Some(1)).await?.contains("the connection to its store has ended"));
+    answer(&["verify", "--archive", &next], 0).await.map(drop)
+}
+
 /// podman pushes without a name.
 pub async fn a_stopped_push_leaves_no_name_on_the_host() -> Result<()> {
     if runtime() != "docker" {

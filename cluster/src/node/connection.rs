@@ -21,6 +21,9 @@ use crate::patience;
 
 const USUAL_LIMIT: Duration = Duration::from_secs(120);
 
+/// Keeps the relay from taking us for dead.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+
 /// What containerd itself sends at most.
 const LARGEST_ANSWER: usize = 16 << 20;
 
@@ -70,7 +73,17 @@ impl Connection {
     pub(super) async fn over(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Self> {
         let (sender, driver) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
         tokio::spawn(driver);
-        Ok(Self::to(sender))
+        let connection = Self::to(sender);
+        let unless_dropped = Arc::downgrade(&connection.0);
+        tokio::spawn(async move {
+            // A call, since a server hangs up on a client that pings this often. Any answer will do.
+            while let Some(exchange) = unless_dropped.upgrade().filter(|exchange| !exchange.has_ended()) {
+                tokio::spawn(exchange.exchange(Call::new("/grpc.health.v1.Health/Check".to_owned(), &())));
+                drop(exchange);
+                tokio::time::sleep(HEARTBEAT).await;
+            }
+        });
+        Ok(connection)
     }
 
     /// One whose calls go to `exchange`.

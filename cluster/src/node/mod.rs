@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use bollard::Docker;
 use loadproof_model::cell::ProviderKind;
 use tokio::sync::OnceCell;
@@ -102,7 +102,7 @@ impl Node {
             Some(connection) => Ok(connection),
             None => {
                 let socket = &self.traits().await?.socket;
-                Ok(known.insert(connect(self.shell().await?, socket).await?).clone())
+                Ok(known.insert(connect(self.shell().await?, "", socket, RELAY_LIMIT).await?).clone())
             }
         }
     }
@@ -113,8 +113,10 @@ impl Node {
     pub async fn lock(&self, holder: &str, on_wait: impl FnOnce(&str)) -> Result<Self> {
         let locking = async {
             let (socket, mut shell) = (&self.traits().await?.socket, self.shell().await?);
-            take_lock(&mut shell, LOCK_FILE, holder, on_wait).await?;
-            connect(shell, socket).await
+            if let Some(other) = holder_of(&mut shell, LOCK_FILE).await? {
+                on_wait(&other);
+            }
+            connect(shell, &take_lock(LOCK_FILE, holder), socket, LOCK_LIMIT).await
         };
         Ok(self.connected_by(locking.await.with_context(|| format!("cannot lock {}", self.name))?))
     }
@@ -193,26 +195,22 @@ impl fmt::Debug for Node {
     }
 }
 
-async fn connect(shell: Shell, socket: &str) -> Result<Connection> {
-    let starting = async { patience::timeout(RELAY_LIMIT, shell.replace(&relay::start(socket))).await? };
-    Connection::over(starting.await.with_context(|| format!("cannot connect to {socket}"))?).await
+async fn connect(shell: Shell, first: &str, socket: &str, limit: Duration) -> Result<Connection> {
+    let line = format!("{first}{}", relay::start(socket));
+    let started = patience::timeout(limit, shell.replace(&line)).await.ok();
+    let started = started.with_context(|| format!("waited {} s", patience::stretch(limit).as_secs()))??;
+    Connection::over(started.with_context(|| format!("nothing listens on {socket}"))?).await
 }
 
-/// What the shell starts or becomes inherits the lock, and the kernel frees it when the last of them ends.
-async fn take_lock(shell: &mut Shell, file: &str, holder: &str, on_wait: impl FnOnce(&str)) -> Result<()> {
-    let (file, holder) = (quote(file), quote(holder));
-    let claim = format!("printf '%s\\n' {holder} >{file}");
-    let mut step = async |line: String| shell.run(&line, Command::new("flock").deadline(LOCK_LIMIT)).await;
-    // busybox's flock has no option for a time limit, nor for another status when the lock is taken.
-    let mut record = step(format!("exec 9>>{file}; flock -n 9 && {claim}")).await?;
-    if record.status == Some(1) && record.stderr.is_empty() {
-        on_wait(step(format!("cat {file}")).await?.stdout.trim());
-        record = step(format!("flock 9 && {claim}")).await?;
-    }
-    if !record.succeeded() {
-        bail!("{}", format!("flock {}: {}", record.ending(), record.stderr.trim()).trim_end_matches(": "));
-    }
-    Ok(())
+/// The line that the holder of a lock has written into it.
+async fn holder_of(shell: &mut Shell, file: &str) -> Result<Option<String>> {
+    let record = shell.run(&format!("flock -s -n {0} true || cat {0}", quote(file)), Command::new("flock")).await?;
+    Ok(Some(record.stdout.trim().to_owned()).filter(|line| !line.is_empty()))
+}
+
+/// The start of a line that ends in `exec`. That program alone then has the lock, so the kernel frees it when that ends.
+fn take_lock(file: &str, holder: &str) -> String {
+    format!("exec 9>>{0} && flock 9 && printf '%s\\n' {1} >{0} && ", quote(file), quote(holder))
 }
 
 #[cfg(test)]

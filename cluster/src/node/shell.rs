@@ -68,20 +68,20 @@ impl Shell {
 
     /// Hands its input and output to the program that `line` replaces it with, once that has written one byte.
     ///
-    /// The error is what was printed if it ends first.
-    pub(super) async fn replace(mut self, line: &str) -> Result<impl AsyncRead + AsyncWrite + Unpin + Send + use<>> {
+    /// If it ends first, the error is what it printed, and there is `None` if it printed nothing.
+    pub(super) async fn replace(mut self, line: &str) -> Result<Option<impl AsyncRead + AsyncWrite + Unpin + use<>>> {
         // A shell that does not take the line says why itself.
-        let (_, mut said) = (self.input.write_all(line.as_bytes()).await, Vec::new());
+        let (_, mut said) = (self.input.write_all(format!("{line}; exit\n").as_bytes()).await, Vec::new());
         let rest = loop {
             match self.output.try_next().await? {
                 Some(LogOutput::StdOut { message }) if !message.is_empty() => break message.slice(1..),
                 Some(other) => said.extend(other.into_bytes()),
-                None if said.is_empty() => bail!("nothing listens there"),
+                None if said.is_empty() => return Ok(None),
                 None => bail!("{}", String::from_utf8_lossy(&said).trim()),
             }
         };
         let output = futures::stream::once(ready(Ok(rest))).chain(self.output.map_ok(LogOutput::into_bytes));
-        Ok(tokio::io::join(StreamReader::new(output), self.input))
+        Ok(Some(tokio::io::join(StreamReader::new(output), self.input)))
     }
 
     async fn ask(&mut self, line: &str, printed: &mut [Vec<u8>; 2]) -> Result<i32> {

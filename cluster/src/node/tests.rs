@@ -38,26 +38,23 @@ async fn a_shell_that_ends_is_an_error_only_for_the_command_that_it_ran() {
     assert_eq!(node.output(script("echo next")).await.unwrap(), "next\n");
 }
 
+/// `cat` stands in for the relay.
+async fn lock(shell: Command, file: &str, holder: &str) -> Result<Option<impl Sized + use<>>> {
+    Shell::through_client(&shell)?.replace(&format!("{}echo && exec cat", take_lock(file, holder))).await
+}
+
 #[cfg(target_os = "linux")]
-#[rstest::rstest]
 #[tokio::test]
-async fn the_next_holder_waits_until_the_first_has_gone(#[values(false, true)] is_killed: bool) {
-    let folder = tempfile::tempdir().unwrap();
-    let [file, done] = ["lock", "done"].map(|name| folder.path().join(name).display().to_string());
-    let [mut first, mut second] = [(); 2].map(|()| Shell::through_client(&Command::new("sh")).unwrap());
-    take_lock(&mut first, &file, "it's the first", |_| panic!("nobody holds it")).await.unwrap();
-    let (tell, told) = tokio::sync::oneshot::channel();
-    let waiting = async {
-        take_lock(&mut second, &file, "second", |holder| tell.send(holder.to_owned()).unwrap()).await.unwrap();
-        std::fs::exists(&done).unwrap()
-    };
-    let holding = async {
-        assert_eq!(told.await.unwrap(), "it's the first");
-        let line = format!("sleep 0.2; touch {done}{}", if is_killed { "; kill -9 $$" } else { "" });
-        assert_eq!(first.run(&line, Command::new("sh")).await.is_err(), is_killed);
-        is_killed.then_some(first)
-    };
-    assert!(tokio::join!(waiting, holding).0);
+async fn the_next_holder_learns_who_has_the_lock_and_waits_until_that_has_gone() {
+    let (folder, mut shell) = (tempfile::tempdir().unwrap(), Shell::through_client(&Command::new("sh")).unwrap());
+    let file = folder.path().join("lock").display().to_string();
+    assert_eq!(holder_of(&mut shell, &file).await.unwrap(), None);
+    let first = lock(Command::new("sh"), &file, "it's the first").await.unwrap();
+    assert_eq!(holder_of(&mut shell, &file).await.unwrap().as_deref(), Some("it's the first"));
+    let mut second = std::pin::pin!(lock(Command::new("sh"), &file, "second"));
+    assert!(tokio::time::timeout(Duration::from_millis(300), &mut second).await.is_err());
+    drop(first);
+    assert!(second.await.unwrap().is_some());
 }
 
 #[rstest::rstest]
@@ -66,8 +63,7 @@ async fn the_next_holder_waits_until_the_first_has_gone(#[values(false, true)] i
 #[tokio::test]
 async fn a_lock_that_cannot_be_taken_is_an_error(#[case] file: &str, #[case] path: &str, #[case] words: &str) {
     let folder = tempfile::tempdir().unwrap();
-    let (file, mut shell) =
-        (folder.path().join(file), Shell::through_client(&Command::new("/bin/sh").env("PATH", path)).unwrap());
-    let error = take_lock(&mut shell, &file.to_string_lossy(), "a", |_| panic!("nobody holds it")).await.unwrap_err();
+    let (file, shell) = (folder.path().join(file), Command::new("/bin/sh").env("PATH", path));
+    let error = lock(shell, &file.to_string_lossy(), "a").await.err().unwrap();
     assert!(error.to_string().contains(words), "{error}");
 }

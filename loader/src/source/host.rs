@@ -78,7 +78,7 @@ pub(crate) async fn read(
     let blobs: HashMap<String, u64> = unneeded.iter().flat_map(|diff_id| sizes::of_layer(diff_id)).collect();
     let (mut read, mut to_save) = (Vec::new(), Vec::new());
     for &image in images {
-        if image.is_worth_a_push(unneeded, &blobs) && image.can_be_pushed().await {
+        if image.is_worth_a_push(unneeded) && image.can_be_pushed().await {
             let pushed = push::read(&image.listed, blobs.clone(), nodes)
                 .await
                 .and_then(|content| image.take(vec![content], &nodes.own));
@@ -94,7 +94,12 @@ pub(crate) async fn read(
         }
         to_save.push(image);
     }
-    let unneeded: HashSet<String> = unneeded.iter().chain(blobs.keys()).cloned().collect();
+    let mut unneeded: HashSet<String> = unneeded.iter().chain(blobs.keys()).cloned().collect();
+    for image in &to_save {
+        if image.needs_a_pull_before_a_push().await {
+            unneeded.retain(|layer| !image.diff_ids.contains(layer));
+        }
+    }
     for image in to_save.extract_if(.., |image| image.may_be_a_foreign_index(&nodes.own)).collect::<Vec<_>>() {
         read.push((save_foreign(image, &unneeded, nodes).await?, "save"));
     }
@@ -144,13 +149,15 @@ impl HostImage {
         self.listed.host.image_store == ImageStore::Containerd && self.platform.as_ref().is_some_and(is_foreign)
     }
 
-    /// A push compresses each layer that the store holds plain, so it pays only if it can leave something out.
-    fn is_worth_a_push(&self, unneeded: &HashSet<String>, blobs: &HashMap<String, u64>) -> bool {
-        match self.listed.host.kind {
-            RuntimeKind::Podman => self.diff_ids.iter().any(|id| blobs.contains_key(id)),
-            RuntimeKind::Docker => {
-                self.listed.host.image_store == ImageStore::Containerd
-                    || self.diff_ids.iter().any(|id| unneeded.contains(id))
+    /// A push compresses each layer that the store holds plain, so it pays only if it can leave enough out.
+    fn is_worth_a_push(&self, unneeded: &HashSet<String>) -> bool {
+        let mut spared = self.diff_ids.iter().filter(|id| unneeded.contains(*id)).map(|id| (id, sizes::of_layer(id)));
+        match (self.listed.host.kind, self.listed.host.image_store) {
+            (RuntimeKind::Podman, _) => spared.any(|(id, blobs)| blobs.contains_key(id)),
+            (RuntimeKind::Docker, ImageStore::Containerd) => true,
+            // It compresses on one core.
+            (RuntimeKind::Docker, ImageStore::Classic) => {
+                spared.filter_map(|(_, blobs)| blobs.into_values().max()).sum::<u64>() >= self.size / 2
             }
         }
     }
@@ -169,12 +176,17 @@ impl HostImage {
         }
     }
 
+    async fn needs_a_pull_before_a_push(&self) -> bool {
+        let host = &self.listed.host;
+        host.facts().digests_come_from_registries
+            && host.image_store == ImageStore::Classic
+            && self.can_be_pushed().await
+    }
+
     /// After it was saved as `read`, makes the push of its next build fast. If that fails, that push is only slower.
     pub(crate) async fn prepare_the_next_push(&self, read: &Image) {
-        let host = &self.listed.host;
-        let needs_it = host.facts().digests_come_from_registries && host.image_store == ImageStore::Classic;
-        if needs_it && read.layers.iter().all(|layer| layer.blob.is_some()) && self.can_be_pushed().await {
-            let _ = push::prepare_the_next(host, read).await;
+        if self.needs_a_pull_before_a_push().await {
+            let _ = push::prepare_the_next(&self.listed.host, read).await;
         }
     }
 

@@ -25,11 +25,11 @@
     mov dword ptr [rsp + 12], 1
     mov rdi, rsp
     mov esi, 2
-    mov edx, -1
+    mov edx, 30000                  // ms of silence
     mov eax, 7                      // poll
     syscall
     test eax, eax
-    js 8f
+    jle 8f
     mov edi, ebx                    // from the socket to standard output, if it has anything
     mov ebp, 1
     cmp word ptr [rsp + 14], 0

@@ -20,13 +20,16 @@
 3:  mov w0, #1                      // POLLIN
     stp wzr, w0, [sp]
     stp w19, w0, [sp, #8]
+    mov x0, #30                     // seconds of silence
+    stp x0, xzr, [sp, #16]
     mov x0, sp
     mov x1, #2
-    mov x2, #0
+    add x2, sp, #16
     mov x3, #0
     mov x8, #73                     // ppoll
     svc #0
-    tbnz x0, #63, 8f
+    cmp x0, #0
+    b.le 8f
     ldrh w2, [sp, #14]
     cmp w2, #0
     mov x3, #1

@@ -1,19 +1,20 @@
 //! The program that joins an exec's input and output to a socket on the node, as no program on every node does that.
 //!
-//! It connects to the path in its first argument, writes one byte, and copies both ways until either side ends.
+//! It connects to the path in its first argument, writes one byte, and copies both ways until either side ends or
+//! both have been silent for 30 s: podman can leave its input open for ever when we are killed in mid-stream.
 //! A node has the host's processor, so the compiler assembles it on any host, a Mac too.
 
 use loadproof_model::{cell::Architecture, text::short_id};
 
 use crate::{archive::digest, command::Command, elf};
 
-/// A shell's line that replaces it with the relay, which it first writes if the node lacks it.
+/// A shell's command that replaces it with the relay, which it first writes if the node lacks it.
 pub(super) fn start(socket: &str) -> String {
     let program = elf::executable(Architecture::HOST, machine_code());
     let path = format!("/run/loadproof/relay-{}", short_id(&digest(&program)));
     let escapes = String::from_iter(program.iter().map(|byte| format!("\\0{byte:03o}")));
     let install = ["flock", "/run/loadproof-relay.lock", "sh", "-ec", include_str!("install.sh"), "-", &path, &escapes];
-    format!("{{ [ -x {path} ] || {}; }} && exec {}; exit\n", Command::of(install), Command::of([&path, socket]))
+    format!("{{ [ -x {path} ] || {}; }} && exec {}", Command::of(install), Command::of([&path, socket]))
 }
 
 #[expect(unsafe_code, reason = "it reads code as data, and never runs it")]
