@@ -1,6 +1,6 @@
 //! gRPC to a node's store, over the relay.
 
-use std::{sync::Arc, time::Duration};
+use std::{error::Error, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
@@ -104,7 +104,9 @@ impl Connection {
         let late = || format!("{method} got no answer within {} s", patience::stretch(limit).as_secs());
         let answer = patience::timeout(limit, self.0.exchange(call)).await.ok().with_context(late)?;
         answer.map_err(|status| {
-            let words = if self.has_ended() { "the connection to its store has ended" } else { status.message() };
+            // What the store itself has said has no cause.
+            let is_cut = self.has_ended() || status.source().is_some();
+            let words = if is_cut { "the connection to its store has ended" } else { status.message() };
             Refusal { code: status.code(), words: format!("{method}: {words}") }.into()
         })
     }
