@@ -1,7 +1,5 @@
 //! What `inspect`, `verify` and `why` answer on a machine with no runtime and no cluster.
 
-mod mock_http;
-
 use std::{
     fs,
     os::unix::fs::PermissionsExt,
@@ -128,16 +126,8 @@ esac"#;
     Archive::docker(&images).write(&folder.path().join("saved.tar")).unwrap();
     fs::write(folder.path().join("podman"), STAND_IN_FOR_PODMAN).unwrap();
     fs::set_permissions(folder.path().join("podman"), fs::Permissions::from_mode(0o755)).unwrap();
-    // With a service, it does not matter who runs the test, nor which cgroups they have.
-    let service = std::os::unix::net::UnixListener::bind(folder.path().join("service")).unwrap();
-    let version = |_: &_| mock_http::Reply::new(200, r#"{"Components": [{"Name": "Podman Engine", "Version": "5"}]}"#);
-    std::thread::spawn(move || {
-        for stream in service.incoming().flatten() {
-            std::thread::spawn(move || mock_http::respond(stream, &version));
-        }
-    });
-    let address = format!("unix://{}", folder.path().join("service").display());
-    let output = in_folder(folder.path(), "inspect app:v1").env("CONTAINER_HOST", address).output().unwrap();
+    // With settings, root's podman is not taken for the lab's.
+    let output = in_folder(folder.path(), "inspect app:v1").env("CONTAINERS_CONF", "none").output().unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(text.starts_with("app:v1, as podman saves it") && text.contains(&images[0].fixture.id()[7..19]), "{text}");
 }

@@ -130,7 +130,7 @@ fn mock_docker(folder: &Path, images: &[&str], containers: &[Value]) {
     fs::write(folder.join("docker"), "#!/bin/sh\n").unwrap();
     fs::set_permissions(folder.join("docker"), fs::Permissions::from_mode(0o755)).unwrap();
     let listed = containers.iter().map(|one| json!({"Names": [one["Name"]], "Labels": one["Config"]["Labels"]}));
-    let mut answers = json!({"/images/json": [{"Id": "sha256:1", "RepoTags": images}], "/info": {}, "/version": {}});
+    let mut answers = json!({"/images/json": [{"Id": "sha256:1", "RepoTags": images}], "/info": {}});
     answers["/containers/json"] = listed.collect();
     containers
         .iter()

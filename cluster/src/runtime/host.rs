@@ -45,11 +45,6 @@ impl Host {
     pub fn this_machine() -> Option<Self> {
         None
     }
-
-    /// Whether it is Docker Desktop's machine, whose files are not ours even on Linux and in WSL2.
-    pub fn is_docker_desktop(&self) -> bool {
-        self.system.contains("Docker Desktop")
-    }
 }
 
 impl From<SystemInfo> for Host {

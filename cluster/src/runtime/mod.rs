@@ -45,6 +45,8 @@ pub struct Runtime {
     pub engine_socket: PathBuf,
     /// Whether it runs without root.
     pub rootless: bool,
+    /// Whether it is Docker Desktop, whose files and loopback are not ours even on Linux and in WSL2.
+    pub is_desktop: bool,
     /// Where it keeps images.
     pub image_store: ImageStore,
     /// What its client, the providers and testcontainers need in order to use this engine and no other.
@@ -84,6 +86,7 @@ impl Runtime {
             socket: PathBuf::new(),
             engine_socket: PathBuf::new(),
             rootless: false,
+            is_desktop: false,
             image_store: ImageStore::Classic,
             env: Environment::new(),
             enter: Vec::new(),

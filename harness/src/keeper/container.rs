@@ -13,7 +13,6 @@ use loadproof_cluster::{
     api,
     patience::{self, Patience},
     provider,
-    runtime::host::Host,
 };
 use loadproof_model::text::short_id;
 use rustix::process::{getgid, getuid};
@@ -48,7 +47,7 @@ pub(super) async fn is_running(api: &Docker, name: &str) -> bool {
 pub(super) async fn start(cell: &CellState, cluster: &str, home: &Home) -> Result<()> {
     anyhow::ensure!(cfg!(target_os = "linux"), "this host's programs cannot run in a Linux container");
     let runtime = &cell.plan.runtime;
-    let is_ours = runtime.shares_our_kernel() && !Host::of(runtime).await?.is_docker_desktop();
+    let is_ours = runtime.shares_our_kernel() && !runtime.is_desktop;
     anyhow::ensure!(is_ours, "the engine runs in a virtual machine, whose /usr is not this host's");
     let (uid, gid) = if runtime.rootless { (0, 0) } else { (getuid().as_raw(), getgid().as_raw()) };
     let socket_group =

@@ -104,6 +104,7 @@ impl Lab {
             socket: spec.socket(),
             engine_socket: spec.socket(),
             rootless: false,
+            is_desktop: false,
             image_store,
             env,
             enter: spec.enter()?,

@@ -11,7 +11,6 @@ use loadproof_cluster::{
     },
     runtime::{
         Runtime,
-        host::Host,
         images::{self, Described, SAVE_LIMIT},
     },
     setting,
@@ -78,7 +77,7 @@ pub(crate) async fn read(
     let blobs: HashMap<String, u64> = unneeded.iter().flat_map(|diff_id| sizes::of_layer(diff_id)).collect();
     let (mut read, mut to_save) = (Vec::new(), Vec::new());
     for &image in images {
-        if image.is_worth_a_push(unneeded) && image.can_be_pushed().await {
+        if image.is_worth_a_push(unneeded) && image.can_be_pushed() {
             let pushed = push::read(&image.listed, blobs.clone(), nodes)
                 .await
                 .and_then(|content| image.take(vec![content], &nodes.own));
@@ -96,7 +95,7 @@ pub(crate) async fn read(
     }
     let mut unneeded: HashSet<String> = unneeded.iter().chain(blobs.keys()).cloned().collect();
     for image in &to_save {
-        if image.needs_a_pull_before_a_push().await {
+        if image.needs_a_pull_before_a_push() {
             unneeded.retain(|layer| !image.diff_ids.contains(layer));
         }
     }
@@ -163,29 +162,25 @@ impl HostImage {
     }
 
     /// Only an engine that has our loopback reaches the listener.
-    async fn can_be_pushed(&self) -> bool {
+    fn can_be_pushed(&self) -> bool {
         let host = &self.listed.host;
         if self.size < SMALLEST_PUSHED || !host.shares_our_kernel() || setting(NO_PUSH).is_some() {
             return false;
         }
         match host.kind {
             RuntimeKind::Podman => host.client() == Client::Local,
-            RuntimeKind::Docker => {
-                !host.rootless && Host::of(host).await.is_ok_and(|machine| !machine.is_docker_desktop())
-            }
+            RuntimeKind::Docker => !host.rootless && !host.is_desktop,
         }
     }
 
-    async fn needs_a_pull_before_a_push(&self) -> bool {
+    fn needs_a_pull_before_a_push(&self) -> bool {
         let host = &self.listed.host;
-        host.facts().digests_come_from_registries
-            && host.image_store == ImageStore::Classic
-            && self.can_be_pushed().await
+        host.facts().digests_come_from_registries && host.image_store == ImageStore::Classic && self.can_be_pushed()
     }
 
     /// After it was saved as `read`, makes the push of its next build fast. If that fails, that push is only slower.
     pub(crate) async fn prepare_the_next_push(&self, read: &Image) {
-        if self.needs_a_pull_before_a_push().await {
+        if self.needs_a_pull_before_a_push() {
             let _ = push::prepare_the_next(&self.listed.host, read).await;
         }
     }

@@ -30,11 +30,11 @@ pub(super) async fn during<T>(work: impl Future<Output = T>) -> (T, Usage) {
     let (mut ticks, mut peak_kib) = (BTreeMap::new(), 0);
     let sampling = async {
         loop {
+            tokio::time::sleep(Duration::from_millis(500)).await;
             let mut now = sample();
             now.retain(|id, _| !strangers.contains_key(id));
             peak_kib = peak_kib.max(now.values().map(|(_, kib)| kib).sum());
             ticks.extend(now.into_iter().map(|(id, (ticks, _))| (id, ticks)));
-            tokio::time::sleep(Duration::from_millis(500)).await;
         }
     };
     let value = tokio::select! {

@@ -6,10 +6,7 @@ use std::{
     time::Duration,
 };
 
-use bollard::{
-    API_DEFAULT_VERSION, Docker,
-    models::{SystemInfo, SystemVersion},
-};
+use bollard::{API_DEFAULT_VERSION, Docker, models::SystemInfo};
 use loadproof_model::cell::{ImageStore, RuntimeKind};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -72,12 +69,11 @@ pub(super) async fn ask(socket: &Path) -> Result<Engine, NoAnswer> {
         ErrorKind::PermissionDenied => NoAnswer::Denied(socket.to_owned()),
         _ => dead(&error),
     })?;
-    let answers = async {
-        let client = Docker::connect_with_unix(&socket.to_string_lossy(), PATIENCE_SECONDS, API_DEFAULT_VERSION)?;
-        tokio::try_join!(client.version(), client.info())
+    let info = async {
+        Docker::connect_with_unix(&socket.to_string_lossy(), PATIENCE_SECONDS, API_DEFAULT_VERSION)?.info().await
     };
-    let (version, info) = answers.await.map_err(|error| dead(&error))?;
-    Ok(Engine::from_answers(version, info))
+    let (info, podman) = tokio::join!(info, owner_of_podman(socket));
+    Ok(Engine::from_answers(podman.is_some(), info.map_err(|error| dead(&error))?))
 }
 
 /// The user whose podman serves this socket, if one does. Unlike [`ask`], this does not make podman describe its machine.
@@ -89,13 +85,12 @@ pub(super) async fn owner_of_podman(socket: &Path) -> Option<u32> {
 }
 
 impl Engine {
-    fn from_answers(version: SystemVersion, info: SystemInfo) -> Self {
-        let is_podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
+    fn from_answers(is_podman: bool, info: SystemInfo) -> Self {
         let uses_snapshotter =
             info.driver_status.iter().flatten().flatten().any(|word| word.starts_with("io.containerd.snapshotter"));
         Self {
             kind: if is_podman { RuntimeKind::Podman } else { RuntimeKind::Docker },
-            version: version.version.unwrap_or_default(),
+            version: info.server_version.unwrap_or_default(),
             rootless: info.security_options.iter().flatten().any(|option| option.contains("name=rootless")),
             image_store: if uses_snapshotter { ImageStore::Containerd } else { ImageStore::Classic },
             storage: info.docker_root_dir.map(PathBuf::from),
@@ -118,6 +113,7 @@ impl Engine {
             socket: socket.to_owned(),
             engine_socket: engine_socket.to_owned(),
             rootless: self.rootless,
+            is_desktop: self.is_desktop,
             image_store: self.image_store,
             ..Runtime::of_client(self.kind, program)
         }
@@ -143,16 +139,15 @@ mod tests {
 
     use super::*;
 
-    fn engine(component: &str, info: Value) -> Engine {
-        let version = json!({"Version": "1.2.3", "Components": [{"Name": component, "Version": "1.2.3"}]});
-        Engine::from_answers(from_value(version).unwrap(), from_value(info).unwrap())
+    fn engine(is_podman: bool, info: Value) -> Engine {
+        Engine::from_answers(is_podman, from_value(info).unwrap())
     }
 
     #[test]
-    fn podman_is_told_from_docker_by_its_own_word() {
-        let podman = engine("Podman Engine", json!({"SecurityOptions": ["name=seccomp", "name=rootless"]}));
+    fn an_engine_says_whether_it_is_rootless_and_where_it_keeps_images() {
+        let podman = engine(true, json!({"SecurityOptions": ["name=seccomp", "name=rootless"]}));
         assert_eq!((podman.kind, podman.rootless), (RuntimeKind::Podman, true));
-        let docker = engine("Engine", json!({"DriverStatus": [["driver-type", "io.containerd.snapshotter.v1"]]}));
+        let docker = engine(false, json!({"DriverStatus": [["driver-type", "io.containerd.snapshotter.v1"]]}));
         assert_eq!(
             (docker.kind, docker.rootless, docker.image_store),
             (RuntimeKind::Docker, false, ImageStore::Containerd)
@@ -161,7 +156,7 @@ mod tests {
 
     #[test]
     fn docker_desktop_knows_its_socket_by_another_path() {
-        let desktop = engine("Engine", json!({"OperatingSystem": "Docker Desktop"}));
+        let desktop = engine(false, json!({"OperatingSystem": "Docker Desktop"}));
         let runtime = desktop.into_runtime(Path::new("/bin/docker"), Path::new("/home/me/docker.sock"));
         assert_eq!(runtime.env["DOCKER_HOST"].as_deref(), Some("unix:///home/me/docker.sock"));
         assert_eq!(runtime.env["DOCKER_SOCK"].as_deref(), Some(DOCKERS_SOCKET));

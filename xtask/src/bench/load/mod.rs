@@ -86,10 +86,12 @@ async fn lap(track: &Track<'_>, way: Contender, base_mib: u64) -> Result<Lap> {
             builds.choose(track.bare, build).await?;
             // So that no load pays for the writes of the one before.
             Command::new("sync").output().await?;
-            let started = Instant::now();
-            let (loaded, usage) = usage::during(track.load(way, &builds.name)).await;
-            *seconds = started.elapsed().as_secs_f64();
-            loaded?;
+            let timed = async {
+                let started = Instant::now();
+                track.load(way, &builds.name).await.map(|()| started.elapsed().as_secs_f64())
+            };
+            let (elapsed, usage) = usage::during(timed).await;
+            *seconds = elapsed?;
             lap.peak_mib = lap.peak_mib.max(usage.peak_kib >> 10);
         }
         track.verify(way, &builds.name).await
@@ -123,7 +125,7 @@ fn ratios(laps: &[Lap], runtime: RuntimeKind) -> String {
         RuntimeKind::Podman => ([1.5, 1.0, 10.0], None),
     };
     let memory = laps.iter().map(|lap| lap.peak_mib).max().unwrap_or(0);
-    let mut told = format!("in {memory} MiB at most {}", against(MOST_MIB as f64, memory < MOST_MIB));
+    let mut told = format!("in {memory} MiB at most {}", against(MOST_MIB as f64, (1..MOST_MIB).contains(&memory)));
     for (way, how, leads) in [(Contender::Ours, "", leads), (Contender::OursBySave, " by save", LEADS_BY_SAVE)] {
         for (load, ((what, _), least)) in LOADS.into_iter().zip(leads).enumerate() {
             let lead = fastest(&[Contender::Providers, Contender::ProvidersDirect], load) / slowest(way, load);
