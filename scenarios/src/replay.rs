@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, fs, path::Path, sync::LazyLock};
 use loadproof_harness::{
     catalogue::Case,
     cell::Expectations,
-    report::{CellReport, CheckReport, Report, Verdict},
+    report::{CellReport, CheckReport, Report, Verdict, terminal, write_all},
 };
 use loadproof_model::{
     finding::{Finding, FindingId},
@@ -102,6 +102,24 @@ fn every_run_is_green_as_it_is() {
             assert!(is_green, "{name}: {check:#?}");
         }
     }
+}
+
+#[test]
+fn the_end_of_the_main_job_fits_on_a_screen() {
+    let cell = |run: CellRecord| {
+        let checks = run.checks.iter().map(|record| verdict_of(&run, &record.id(), &EXPECTED)).collect();
+        CellReport { checks, ..run.cell }
+    };
+    let cells = ["kind-podman", "k3d-podman"].map(run).map(cell).into();
+    let (report, out) =
+        (Report { schema: 1, complete: true, cells, ..Report::default() }, tempfile::tempdir().unwrap());
+    write_all(&report, out.path()).unwrap();
+    let end = terminal::summary(&report, Some(Path::new("target/loadproof/report.html")));
+    let markdown = fs::read_to_string(out.path().join("summary.md")).unwrap();
+    // A terminal also keeps the line that each cell began with.
+    assert!(end.lines().count() + report.cells.len() <= 40 && markdown.lines().count() <= 60, "{end}\n{markdown}");
+    assert!(end.contains("kind#3306") && end.lines().last().unwrap().contains("The run passed."), "{end}");
+    println!("{end}\n{markdown}");
 }
 
 #[test]

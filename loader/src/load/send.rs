@@ -12,7 +12,7 @@ use crate::{
     Loaded,
     delivery::Delivery,
     source::{
-        Processors,
+        Processors, TemporaryName,
         host::{self, HostImage},
     },
 };
@@ -30,20 +30,21 @@ pub(super) async fn unpack_everywhere(
         if lacked.is_empty() { Ok(Holdings::default()) } else { delivery.hold(&lacked).await }
     });
     let holdings: Vec<Holdings> = try_join_all(holding).await?;
-    read_the_host(items, deliveries, &holdings, processors, &mut loaded.warnings).await?;
+    let temporary_names = read_the_host(items, deliveries, &holdings, processors, &mut loaded.warnings).await?;
     let sending = deliveries.iter_mut().zip(&holdings).map(async |(delivery, held)| {
         let message = "a node could not unpack what it was sent, so no name was changed on any";
         let error = send(items, delivery, held).await.err()?;
         Some(super::failure(message, &delivery.node.name, &format!("{error:#}")))
     });
-    let preparing = async {
+    let on_the_host = async {
+        join_all(temporary_names.into_iter().map(TemporaryName::remove)).await;
         for item in &*items {
             if let Origin::Host(image, Some((read, "save"))) = &item.origin {
                 image.prepare_the_next_push(read).await;
             }
         }
     };
-    loaded.findings.extend(tokio::join!(join_all(sending), preparing).0.into_iter().flatten());
+    loaded.findings.extend(tokio::join!(join_all(sending), on_the_host).0.into_iter().flatten());
     Ok(())
 }
 
@@ -53,7 +54,7 @@ async fn read_the_host(
     holdings: &[Holdings],
     processors: &Processors,
     warnings: &mut Vec<String>,
-) -> Result<()> {
+) -> Result<Vec<TemporaryName>> {
     let (mut images, mut all, mut needed) = (Vec::<&HostImage>::new(), HashSet::new(), HashSet::new());
     for item in items.iter().filter(|item| !item.lacking.is_empty()) {
         let Origin::Host(image, _) = &item.origin else { continue };
@@ -64,15 +65,16 @@ async fn read_the_host(
         needed.extend(image.diff_ids[everywhere..].iter().cloned());
         images.push(image);
     }
+    let mut names = Vec::new();
     if images.is_empty() {
-        return Ok(());
+        return Ok(names);
     }
     let _step = console::user_attended_stderr()
         .then(|| progress::step(format!("reading {}", text::count(images.len(), "image"))));
-    for (image, how) in host::read(&images, &(&all - &needed), processors, warnings).await? {
+    for (image, how) in host::read(&images, &(&all - &needed), processors, &mut names, warnings).await? {
         items.iter_mut().filter(|item| *item.names() == image.names).for_each(|item| item.set_read(image.clone(), how));
     }
-    Ok(())
+    Ok(names)
 }
 
 async fn send(items: &[Item], delivery: &mut Delivery, holdings: &Holdings) -> Result<()> {

@@ -72,13 +72,14 @@ pub(crate) async fn read(
     images: &[&HostImage],
     unneeded: &HashSet<String>,
     nodes: &Processors,
+    names: &mut Vec<push::TemporaryName>,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<(Image, &'static str)>> {
     let blobs: HashMap<String, u64> = unneeded.iter().flat_map(|diff_id| sizes::of_layer(diff_id)).collect();
     let (mut read, mut to_save) = (Vec::new(), Vec::new());
     for &image in images {
         if image.is_worth_a_push(unneeded) && image.can_be_pushed() {
-            let pushed = push::read(&image.listed, blobs.clone(), nodes)
+            let pushed = push::read(&image.listed, blobs.clone(), nodes, names)
                 .await
                 .and_then(|content| image.take(vec![content], &nodes.own));
             match pushed {

@@ -9,4 +9,7 @@ mod processors;
 mod push;
 mod sizes;
 
-pub(crate) use self::processors::{Processors, emulation_warning};
+pub(crate) use self::{
+    processors::{Processors, emulation_warning},
+    push::TemporaryName,
+};

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use bollard::{
     Docker,
+    errors::Error as EngineError,
     query_parameters::{CreateImageOptions, ListImagesOptions, PushImageOptions, RemoveImageOptions, TagImageOptions},
 };
 use futures::{TryStreamExt, future::ready};
@@ -32,7 +33,12 @@ use super::{
 };
 
 /// `unneeded` has the size of each blob that every node can do without.
-pub(super) async fn read(image: &HostImage, unneeded: HashMap<String, u64>, nodes: &Processors) -> Result<ForTheNodes> {
+pub(super) async fn read(
+    image: &HostImage,
+    unneeded: HashMap<String, u64>,
+    nodes: &Processors,
+    names: &mut Vec<TemporaryName>,
+) -> Result<ForTheNodes> {
     let listener = Listener::start(unneeded, Vec::new()).await?;
     let (host, name) = (&image.host, listener.name());
     match host.kind {
@@ -49,7 +55,7 @@ pub(super) async fn read(image: &HostImage, unneeded: HashMap<String, u64>, node
                 let options = PushImageOptions { tag: latest(), ..PushImageOptions::default() };
                 docker.push_image(&name, Some(options), None).try_for_each(|_| ready(Ok(()))).await
             };
-            under_a_name(host, &docker, &name, pushing).await?;
+            names.push(TemporaryName::during(host, &name, pushing).await?);
         }
     }
     let (files, top) = listener.finish()?;
@@ -81,37 +87,49 @@ pub(super) async fn prepare_the_next(host: &Runtime, image: &Image) -> Result<()
     let (listener, docker) = (Listener::start(HashMap::new(), offered.collect()).await?, api::runtime(host)?);
     let options = CreateImageOptions { from_image: Some(listener.name()), tag: latest(), ..Default::default() };
     let pulling = docker.create_image(Some(options), None, None).try_for_each(|_| ready(Ok(())));
-    under_a_name(host, &docker, &listener.name(), pulling).await
+    TemporaryName::during(host, &listener.name(), pulling).await?.remove().await;
+    Ok(())
 }
 
-/// Docker pushes and pulls only under a name, which goes when the work ends or is dropped.
-async fn under_a_name(
-    host: &Runtime,
-    docker: &Docker,
-    name: &str,
-    work: impl Future<Output = Result<(), bollard::errors::Error>>,
-) -> Result<()> {
-    let mut untag = IfStopped(Some(host.cli().args(["rmi", "--no-prune", name])));
-    let (done, left) = tokio::join!(patience::timeout(SAVE_LIMIT, work), names_of_killed_loads(docker));
-    for name in left.iter().map(String::as_str).chain([name]) {
-        // Another load may be removing the same leftovers.
-        let _ = docker.remove_image(name, Some(RemoveImageOptions { noprune: true, ..Default::default() }), None).await;
+/// Docker pushes and pulls only under a name. It goes when this is dropped, as when a load is stopped.
+pub(crate) struct TemporaryName {
+    docker: Docker,
+    /// With those that killed loads have left.
+    names: Vec<String>,
+    if_dropped: Option<Command>,
+}
+
+impl TemporaryName {
+    async fn during(host: &Runtime, name: &str, work: impl Future<Output = Result<(), EngineError>>) -> Result<Self> {
+        let if_dropped = Some(host.cli().args(["rmi", "--no-prune", name]));
+        let mut own = Self { docker: api::runtime(host)?, names: vec![name.to_owned()], if_dropped };
+        let (done, left) = tokio::join!(patience::timeout(SAVE_LIMIT, work), names_of_killed_loads(&own.docker));
+        own.names.extend(left);
+        done??;
+        Ok(own)
     }
-    untag.0 = None;
-    Ok(done??)
+
+    /// Faster than a drop, and lets other work go on.
+    pub(crate) async fn remove(mut self) {
+        for name in &self.names {
+            // Another load may be removing the same leftovers.
+            let _ = self
+                .docker
+                .remove_image(name, Some(RemoveImageOptions { noprune: true, ..Default::default() }), None)
+                .await;
+        }
+        self.if_dropped = None;
+    }
+}
+
+impl Drop for TemporaryName {
+    fn drop(&mut self) {
+        self.if_dropped.iter().for_each(|command| drop(command.to_process().output()));
+    }
 }
 
 fn latest() -> Option<String> {
     Some("latest".to_owned())
-}
-
-/// Runs its command when a load that is stopped drops the push.
-struct IfStopped(Option<Command>);
-
-impl Drop for IfStopped {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|command| drop(command.to_process().output()));
-    }
 }
 
 /// podman asks for a layer as it stores it, and sends it compressed.

@@ -67,11 +67,11 @@ impl ContainerdIntake {
         mask.paths.push("target".to_owned());
         labels.retain(|_, value| !value.is_empty());
         let image = messages::Image { name: name.to_owned(), labels, target: target.clone() };
-        let change = ImageChange { image, mask };
-        match unless(Code::NotFound, self.client.ask("Images/Update", &change).await)? {
-            Some(()) => Ok(()),
-            None => self.client.ask("Images/Create", &messages::Images { all: vec![change.image] }).await,
+        let (new, change) = (messages::Images { all: vec![image.clone()] }, ImageChange { image, mask });
+        if unless(Code::AlreadyExists, self.client.ask::<()>("Images/Create", &new).await)?.is_none() {
+            self.client.ask::<()>("Images/Update", &change).await?;
         }
+        Ok(())
     }
 }
 
