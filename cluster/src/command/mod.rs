@@ -15,13 +15,14 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use loadproof_model::text;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::patience;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(120);
+const STRAGGLER_LIMIT: Duration = Duration::from_secs(5);
 
 /// Changes to the environment that a command inherits. `None` removes a variable.
 pub type Environment = BTreeMap<String, Option<String>>;
@@ -152,6 +153,9 @@ impl Command {
             };
             patience::timeout(self.deadline, finishing).await.ok().transpose()?
         };
+        if status.is_some_and(|status| !status.success()) {
+            group.await_stragglers().await;
+        }
         if status.is_some() {
             group.0 = None;
         }
@@ -249,6 +253,18 @@ pub fn quote(word: &str) -> String {
 
 struct ProcessGroup(Option<Pid>);
 
+impl ProcessGroup {
+    /// A program that fails may not wait for what it has started, as kind does not for its imports on other nodes.
+    async fn await_stragglers(&self) {
+        let started = Instant::now();
+        while self.0.is_some_and(|leader| test_kill_process_group(leader).is_ok())
+            && started.elapsed() < STRAGGLER_LIMIT
+        {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+}
+
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
         if let Some(leader) = self.0 {
@@ -270,6 +286,13 @@ mod tests {
     async fn a_failure_carries_the_command_and_its_words() {
         let error = Command::of(["sh", "-c", "echo oh >&2; exit 7"]).output().await.unwrap_err();
         assert_eq!(error.to_string(), "`sh -c 'echo oh >&2; exit 7'` exited 7\noh");
+    }
+
+    #[tokio::test]
+    async fn a_failure_is_over_only_when_its_children_are() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = Command::of(["sh", "-c", "(sleep 0.3; touch late) >/dev/null 2>&1 & exit 1"]);
+        assert!(!script.dir(folder.path()).run().await.unwrap().succeeded() && folder.path().join("late").exists());
     }
 
     #[tokio::test]

@@ -42,7 +42,10 @@ pub trait NodeStore: Sync {
     /// Imports the archive on standard input.
     fn import(&self) -> Command;
 
-    /// The same for an image of another platform, which is not unpacked.
+    /// The name of the process that imports.
+    fn importer(&self) -> &'static str;
+
+    /// Imports an image of another platform, which is not unpacked.
     fn import_foreign(&self) -> Command;
 
     /// What it holds under these names, also where the kubelet does not look.

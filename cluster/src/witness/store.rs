@@ -1,15 +1,22 @@
 //! The store witness: the node's CRI image list, with its store's own behind it. The authority on names and IDs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use loadproof_model::{judge::Evidence, witness::store::Store};
 
 use crate::{
+    command::Command,
     node::Node,
     store::{self, cri},
+    wait,
 };
+
+const IMPORT_LIMIT: Duration = Duration::from_secs(10);
 
 /// Reads the store once the CRI list has caught up on the exact names in `focus`, which alone get details.
 pub async fn observe(node: &Node, focus: &[String]) -> Result<Store> {
@@ -26,6 +33,17 @@ pub async fn evidence(node: &Node, focus: &[String]) -> Result<Evidence> {
         evidence.emulated = super::emulation::observe(node).await.unwrap_or_default();
     }
     Ok(evidence)
+}
+
+/// Waits a while for the imports that a failed loader has left running, so that every witness sees the same store.
+pub async fn await_imports(node: &Node) {
+    let is_running = Command::of(["sh", "-c", r#"grep -qsx "$0" /proc/[0-9]*/comm"#, store::of(node).importer()]);
+    // One that hangs, or a node that does not answer, is for the witnesses to tell.
+    let _ = wait::until("the imports", IMPORT_LIMIT, || async {
+        ensure!(!node.run(is_running.clone()).await.is_ok_and(|record| record.succeeded()), "one still runs");
+        Ok(())
+    })
+    .await;
 }
 
 /// Only the store's names and IDs.

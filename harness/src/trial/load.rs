@@ -5,14 +5,14 @@ use std::{ffi::OsStr, sync::atomic::Ordering, time::Duration};
 use anyhow::{Context, Result, anyhow, bail};
 use futures::{
     FutureExt,
-    future::{LocalBoxFuture, try_join_all},
+    future::{LocalBoxFuture, join_all, try_join_all},
 };
 use loadproof_cluster::{
     api,
     command::{Command, Environment, Record},
     loader::{CustomLoader, Input, Request},
     node::Node,
-    witness::execs::Watch,
+    witness::{execs::Watch, store},
 };
 use loadproof_model::{
     judge::{Claim, Expectation, Promise, Wanted},
@@ -287,6 +287,9 @@ impl Load {
             Some(watch) => watch.during(running).await?,
             None => running.await?,
         };
+        if record.status.is_some_and(|status| status != 0) {
+            join_all(self.trial.cluster().nodes().iter().map(store::await_imports)).await;
+        }
         if record.status.is_none() && self.saboteur().is_none() && !self.trial.state.check.expects_a_hang {
             hangs.fetch_add(1, Ordering::Relaxed);
         }

@@ -65,6 +65,10 @@ impl NodeStore for Containerd {
         images(["import", "-"])
     }
 
+    fn importer(&self) -> &'static str {
+        "ctr"
+    }
+
     fn import_foreign(&self) -> Command {
         images(["import", "--all-platforms", "--no-unpack", "-"])
     }

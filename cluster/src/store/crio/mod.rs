@@ -66,6 +66,10 @@ impl NodeStore for Crio {
         Command::of(["sh", "-ec", &one_line(include_str!("import.sh"))])
     }
 
+    fn importer(&self) -> &'static str {
+        "skopeo"
+    }
+
     fn import_foreign(&self) -> Command {
         self.import()
     }
