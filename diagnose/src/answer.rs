@@ -26,6 +26,11 @@ impl Answer {
     }
 }
 
+/// The value, or else one more of these doubts or warnings.
+pub(crate) fn or_tell<T>(outcome: anyhow::Result<T>, lines: &mut Vec<String>) -> Option<T> {
+    outcome.map_err(|error| lines.push(format!("{error:#}"))).ok()
+}
+
 /// A fault outranks a doubt, and a doubt is never a success.
 pub(crate) fn exit<T>(faults: &[T], doubts: &[String]) -> Exit {
     match (faults, doubts) {

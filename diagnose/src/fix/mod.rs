@@ -97,21 +97,15 @@ impl Fix {
         self.steps.is_empty()
     }
 
-    pub(crate) fn does(&self, action: Action) -> bool {
-        self.steps.iter().any(|step| step.action == action)
-    }
-
-    pub(crate) fn supplies_an_image(&self) -> bool {
-        self.does(Action::Load) || self.does(Action::Supply)
+    /// Whether it gives nodes an image, and does not keep a pod with the policy `Always` from ignoring that.
+    pub(crate) fn only_supplies(&self) -> bool {
+        let does = |action| self.steps.iter().any(|step| step.action == action);
+        (does(Action::Load) || does(Action::Supply)) && !does(Action::StopPulling)
     }
 
     /// Whether it leaves it to the kubelet to find the image.
     pub(crate) fn ends_with_a_supply(&self) -> bool {
         self.steps.last().is_some_and(|step| matches!(step.action, Action::Load | Action::Supply))
-    }
-
-    pub(crate) fn needs_a_variable(&self) -> bool {
-        !self.needs().is_empty()
     }
 
     /// Both, one after the other.
@@ -170,7 +164,7 @@ impl Fix {
         text::distinct(self.steps.iter().filter_map(|step| step.destroys.as_deref()))
     }
 
-    fn needs(&self) -> Vec<&str> {
+    pub(crate) fn needs(&self) -> Vec<&str> {
         text::distinct(self.steps.iter().flat_map(|step| step.needs.iter().copied()))
     }
 }
@@ -209,16 +203,9 @@ mod tests {
     #[test]
     fn what_is_destroyed_is_told_first_and_no_line_runs_after_a_failure() {
         let delete = Step::new(Action::ReplacePod, "delete", "deletes").destroying("the pod".into()).needing(&["X"]);
-        assert_eq!(
-            of(&["build"]).then(delete.into()).describe(),
-            [
-                "take care: the fix destroys the pod",
-                "the fix acts; deletes",
-                "set X, and fix it:",
-                "  build &&",
-                "  delete"
-            ]
-        );
+        let text = of(&["build"]).then(delete.into()).describe();
+        assert_eq!(text[..3], ["take care: the fix destroys the pod", "the fix acts; deletes", "set X, and fix it:"]);
+        assert_eq!(text[3..], ["  build &&", "  delete"]);
     }
 
     #[test]

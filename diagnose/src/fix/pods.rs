@@ -17,11 +17,9 @@ pub(crate) struct Pods<'a> {
 impl Pods<'_> {
     /// Has a new container take this one's place.
     pub(crate) fn restart(&self) -> Fix {
-        let owner = &self.subject.owner;
+        let (owner, container) = (&self.subject.owner, self.container);
         match owner.target.kind {
-            _ if self.container.list == List::Ephemeral => {
-                self.debug_again(&self.container.image, &self.container.pull_policy)
-            }
+            _ if container.list == List::Ephemeral => self.debug_again(&container.image, &container.pull_policy),
             _ if let Some(obstacle) = self.obstacle() => Fix::withheld(obstacle),
             Kind::Deployment => {
                 let line = self.kubectl(["rollout", "restart", &owner.target.to_string()]);
@@ -39,11 +37,10 @@ impl Pods<'_> {
 
     /// Has the pod's controller make it again from its template.
     pub(crate) fn renew(&self, image: &str, policy: &str) -> Fix {
+        let spec = self.with(Some(image), Some(policy));
         match self.subject.owner.target.kind {
             _ if let Some(obstacle) = self.obstacle() => Fix::withheld(obstacle),
-            Kind::Job => {
-                self.make_again(self.with(Some(image), Some(policy)), Action::StopPulling, "as its template is now")
-            }
+            Kind::Job => self.make_again(spec, Action::StopPulling, "as its template is now"),
             _ => self.delete_pod(),
         }
     }
@@ -67,20 +64,16 @@ impl Pods<'_> {
 
     /// Sets the container's image, or the policy `IfNotPresent` in place of `Always`, or both.
     pub(crate) fn use_loaded(&self, image: Option<&str>) -> Fix {
-        let container = self.container;
-        let policy = (container.pull_policy == "Always").then_some("IfNotPresent");
+        let Container { image: own_image, pull_policy, list, is_rewritten, .. } = self.container;
+        let policy = (pull_policy == "Always").then_some("IfNotPresent");
         let action = if policy.is_some() { Action::StopPulling } else { Action::Other };
         let what =
             [image.map(|image| format!("the image {image}")), policy.map(|policy| format!("the policy {policy}"))];
         let what = format!("with {}", Vec::from_iter(what.into_iter().flatten()).join(" and "));
-        match container.list {
-            List::Ephemeral => {
-                self.debug_again(image.unwrap_or(&container.image), policy.unwrap_or(&container.pull_policy))
-            }
+        match list {
+            List::Ephemeral => self.debug_again(image.unwrap_or(own_image), policy.unwrap_or(pull_policy)),
             List::Volumes => Fix::default(),
-            _ if container.is_rewritten => {
-                Fix::withheld("an admission controller would undo a change to the pod's spec")
-            }
+            _ if *is_rewritten => Fix::withheld("an admission controller would undo a change to the pod's spec"),
             // Of a bare pod's spec, only an image can be changed in place.
             _ if policy.is_none() && self.subject.owner.is_bare() => {
                 let patch = json!({"spec": self.with(image, None)}).to_string();
@@ -118,13 +111,13 @@ impl Pods<'_> {
 
     /// Why the pod must stay as it is.
     fn obstacle(&self) -> Option<String> {
-        let Subject { owner, name, containers, .. } = self.subject;
+        let Subject { owner, name, containers, refusal, .. } = self.subject;
         let (target, is_job) = (&owner.target, owner.target.kind == Kind::Job);
-        let is_made_again = is_job || owner.is_bare();
         let has_done_work = |one: &Container| {
             let one = if one.name == self.container.name { self.container } else { one };
             one.list == List::Main && one.has_worked && (is_job || (self.subject.runs_once && !one.is_running))
         };
+        let has_run = containers.iter().any(|one| one.list == List::Main && one.has_worked);
         let reason = if let Some(pod) = &owner.debugged {
             format!("a debug container runs in {pod}, and would end")
         } else if let Some(controller) = &owner.unknown_controller {
@@ -133,13 +126,11 @@ impl Pods<'_> {
             format!("{target} is paused")
         } else if owner.has_other_work || containers.iter().any(has_done_work) {
             format!("{target} has done some of its work, and would do it again")
-        } else if is_made_again && self.subject.has_scratch_data() {
+        } else if owner.is_made_again() && self.subject.has_empty_dirs && has_run {
             "what it has written to its emptyDir volumes would be lost".to_owned()
         } else {
-            format!(
-                "the API server would not take a new one: {}",
-                self.subject.refusal.as_ref().filter(|_| is_made_again)?
-            )
+            let refusal = refusal.as_ref().filter(|_| owner.is_made_again())?;
+            format!("the API server would not take a new one: {refusal}")
         };
         Some(format!("no fix replaces the pod {name}, as {reason}"))
     }
@@ -201,10 +192,9 @@ impl Pods<'_> {
 
     /// A debug container can be neither changed nor restarted.
     fn debug_again(&self, image: &str, policy: &str) -> Fix {
-        let Container { spec, .. } = self.container;
-        let words =
-            ["command", "args"].into_iter().flat_map(|key| spec[key].as_array()).flatten().filter_map(Value::as_str);
-        let words: Vec<&str> = words.collect();
+        let (spec, pod) = (&self.container.spec, &self.subject.name);
+        let lists = ["command", "args"].into_iter().flat_map(|key| spec[key].as_array());
+        let words: Vec<&str> = lists.flatten().filter_map(Value::as_str).collect();
         let flags = [
             spec["targetContainerName"].as_str().map(|target| format!("--target={target}")),
             (spec["stdin"] == true).then(|| "--stdin".to_owned()),
@@ -213,16 +203,8 @@ impl Pods<'_> {
             (spec["command"].is_null() && !words.is_empty()).then(|| "--arguments-only".to_owned()),
             (!words.is_empty()).then(|| "--".to_owned()),
         ];
-        let debug = self.kubectl([
-            "debug",
-            &self.subject.name,
-            "--attach=false",
-            "--image",
-            image,
-            "--image-pull-policy",
-            policy,
-        ]);
-        let changes = format!("adds a new debug container to {}, for `kubectl attach`", self.subject.name);
+        let debug = self.kubectl(["debug", pod, "--attach=false", "--image", image, "--image-pull-policy", policy]);
+        let changes = format!("adds a new debug container to {pod}, for `kubectl attach`");
         Step::new(Action::StopPulling, debug.args(flags.into_iter().flatten()).args(words), changes).into()
     }
 

@@ -27,10 +27,8 @@ use loadproof_model::{
     },
 };
 
-pub(crate) use self::{
-    nearest::{Kinship, Near},
-    sources::Source,
-};
+pub(crate) use self::{nearest::Kinship, sources::Source};
+use crate::answer::or_tell;
 
 /// Said wherever an answer rests on the API alone.
 pub(crate) const API_ONLY: &str = "the nodes are not kind or k3d containers on this machine, so only the API was asked, \
@@ -45,6 +43,12 @@ pub(crate) struct Request {
     pub name: String,
     /// The image of that name in an archive that the user gave. Without one, the host's is meant.
     pub archived: Option<archive::Image>,
+}
+
+impl Request {
+    pub(crate) fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), archived: None }
+    }
 }
 
 /// An image's ID, with its platform if that is not the nodes'.
@@ -83,48 +87,30 @@ pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Req
     let (nodes, names) = (cluster.nodes(), Vec::from_iter(requests.iter().map(|request| lookup_name(&request.name))));
     let looks = join_all(nodes.iter().map(|node| observe(node, &names)));
     let (answers, looks) = tokio::join!(join_all(hosts.iter().map(Runtime::images)), looks);
-    for listing in answers {
-        match listing {
-            Ok(listing) => survey.listings.push(listing),
-            Err(error) => survey.doubts.push(format!("{error:#}")),
-        }
-    }
+    survey.listings = answers.into_iter().filter_map(|listing| or_tell(listing, &mut survey.doubts)).collect();
     let from_host = requests.iter().filter(|request| request.archived.is_none());
     survey.on_host =
         from_host.filter_map(|request| Some((request.name.clone(), survey.find(&request.name)?.clone()))).collect();
 
     for (node, look) in nodes.iter().zip(looks) {
-        match look {
-            Ok((evidence, pulls)) => {
-                survey.evidence.push(evidence);
-                match pulls {
-                    Ok(pulls) => drop(survey.pulls.insert(node.name.clone(), pulls)),
-                    Err(error) => survey.warnings.push(format!("{error:#}")),
-                }
-            }
-            Err(error) => survey.doubts.push(format!("{error:#}")),
-        }
+        let Some((evidence, pulls)) = or_tell(look, &mut survey.doubts) else { continue };
+        survey.evidence.push(evidence);
+        survey.pulls.extend(or_tell(pulls, &mut survey.warnings).map(|pulls| (node.name.clone(), pulls)));
     }
-    survey.doubts.extend(
-        cluster.nodes_that_are(State::Stopped).iter().map(|node| format!("the node {} is not running", node.name)),
-    );
+    let stopped = cluster.nodes_that_are(State::Stopped);
+    survey.doubts.extend(stopped.iter().map(|node| format!("the node {} is not running", node.name)));
 
     let expected: Vec<_> = requests.iter().map(|request| survey.read_id(request)).collect();
     let ids: Vec<_> = stream::iter(expected).buffered(SAVES_AT_ONCE).collect().await;
     for (request, id) in requests.iter().zip(ids) {
-        let id = id.unwrap_or_else(|error| {
-            survey.doubts.push(format!("{error:#}"));
-            None
-        });
-        let (id, foreign) = id.unzip();
+        let (id, foreign) = or_tell(id, &mut survey.doubts).flatten().unzip();
         survey.foreign.extend(foreign.flatten().map(|platform| (request.name.clone(), platform)));
-        survey.wanted.push(Wanted::new(&request.name, id.map(content)));
+        survey.wanted.push(Wanted::new(&request.name, id.as_deref().map(content)));
     }
     if let Some(node) = nodes.first().filter(|_| !survey.foreign.is_empty()) {
         let emulated = emulation::observe(node).await.unwrap_or_default();
-        survey
-            .foreign
-            .retain(|_, platform| !emulated.iter().any(|own| format!("{platform}/").starts_with(&format!("{own}/"))));
+        let covers = |own: &str, platform: &str| format!("{platform}/").starts_with(&format!("{own}/"));
+        survey.foreign.retain(|_, platform| !emulated.iter().any(|own| covers(own, platform)));
     }
     survey.trace(cluster).await;
     survey.explain_other_content().await;
@@ -136,6 +122,16 @@ impl Survey {
     pub(crate) fn resolved(&self, name: &str) -> Vec<&CriImage> {
         let name = lookup_name(name);
         self.stores().filter_map(|store| store.resolve(&name)).collect()
+    }
+
+    /// The image that a pod on one node gets for a name.
+    pub(crate) fn image_on(&self, node: &str, name: &str) -> Option<&CriImage> {
+        self.store(node)?.resolve(&lookup_name(name))
+    }
+
+    /// Those of every node.
+    pub(crate) fn images(&self) -> impl Iterator<Item = &CriImage> {
+        self.stores().flat_map(|store| &store.images)
     }
 
     pub(crate) fn store(&self, node: &str) -> Option<&Store> {
@@ -195,20 +191,18 @@ impl Survey {
         let mut known: BTreeSet<String> =
             self.wanted.iter().filter_map(|wanted| Some(wanted.content.as_ref()?.id.clone())).collect();
         for index in 0..self.wanted.len() {
-            let Wanted { name, content: Some(expected), .. } = self.wanted[index].clone() else { continue };
-            let others: Vec<CriImage> =
-                self.resolved(&name).into_iter().filter(|image| image.id != expected.id).cloned().collect();
-            for other in others {
+            let Wanted { name, content: Some(_), .. } = self.wanted[index].clone() else { continue };
+            for other in Vec::from_iter(self.resolved(&name).into_iter().cloned()) {
                 if known.contains(&other.id) {
                     continue;
                 }
                 match self.owner(&other, &name).await {
                     Some(owner) => {
                         known.insert(other.id.clone());
-                        let wanted = Wanted::new(owner, Some(content(other.id.clone())));
+                        let wanted = Wanted::new(owner, Some(content(&other.id)));
                         self.wanted.push(Wanted { nodes: Some(Vec::new()), ..wanted });
                     }
-                    None => self.wanted[index].earlier.push(content(other.id.clone())),
+                    None => self.wanted[index].earlier.push(content(&other.id)),
                 }
             }
         }
@@ -228,8 +222,8 @@ impl Survey {
     }
 }
 
-fn content(id: String) -> Content {
-    Content { id, marker: None }
+pub(crate) fn content(id: &str) -> Content {
+    Content { id: id.to_owned(), marker: None }
 }
 
 async fn observe(node: &Node, names: &[String]) -> Result<(Evidence, Result<PullRecords>)> {

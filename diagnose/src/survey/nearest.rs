@@ -77,10 +77,8 @@ impl Survey {
         let (store, expected) = (self.store(node)?, self.expected_id(name));
         let has_the_content = |stored: &String| {
             // The CRI list tidies a name with no registry.
-            let image = store
-                .resolve(stored)
-                .or_else(|| store.images.iter().find(|image| image.has_name(&lookup_name(stored))));
-            expected.is_none_or(|id| image.is_some_and(|image| image.id == id))
+            let tidied = || store.images.iter().find(|image| image.has_name(&lookup_name(stored)));
+            expected.is_none_or(|id| store.resolve(stored).or_else(tidied).is_some_and(|image| image.id == id))
         };
         near_names(name, expected, store).into_iter().find(has_the_content)
     }
@@ -93,9 +91,7 @@ impl Survey {
         let has_a_digest = |(known, holder): &(Reference, String)| {
             holder == THE_HOST && known.digest.is_some() && known.repository() == sibling.repository()
         };
-        if self.sources(&name).iter().any(|source| source.copy.is_pulled)
-            || (tells && self.known.iter().any(has_a_digest))
-        {
+        if self.was_pulled(&name) || (tells && self.known.iter().any(has_a_digest)) {
             Kinship::FromARegistry
         } else if tells || sibling.registry == "localhost" {
             Kinship::BuiltHere

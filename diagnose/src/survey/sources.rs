@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use anyhow::Context;
 use futures::{StreamExt, future::join_all, stream};
 use loadproof_cluster::{
     cluster::Cluster,
@@ -12,11 +13,13 @@ use loadproof_cluster::{
     witness,
 };
 use loadproof_model::{
+    cell::RuntimeKind,
     judge::{Wanted, lookup_name},
     witness::pulls::Refusal,
 };
 
 use super::{Kinship, Survey};
+use crate::answer::or_tell;
 
 /// For all names together. A registry that takes longer gets no fix.
 const REGISTRY_LIMIT: Duration = Duration::from_secs(10);
@@ -28,18 +31,13 @@ pub(crate) struct Source {
     pub cluster: Option<Arc<Cluster>>,
     pub node: String,
     pub copy: StoredCopy,
-    /// As in `docker`.
-    pub runtime: String,
+    pub runtime: RuntimeKind,
 }
 
 impl Source {
     /// The host's command that prints an archive of it.
     pub(crate) fn export(&self) -> Option<Command> {
-        Some(Command::of([&self.runtime, "exec", &self.node]).args(&self.copy.export.as_ref()?.words))
-    }
-
-    fn is_the_kubelets(&self) -> bool {
-        self.cluster.is_none() && self.copy.other_namespace.is_none()
+        Some(Command::of([&self.runtime.to_string(), "exec", &self.node]).args(&self.copy.export.as_ref()?.words))
     }
 }
 
@@ -68,7 +66,7 @@ impl Survey {
 
     /// The ID that a node has under a name, and why its kubelet would not give that to a pod with no secret.
     pub(crate) fn refusal(&self, node: &str, name: &str) -> Option<(&str, Refusal)> {
-        let id = &self.store(node)?.resolve(&lookup_name(name))?.id;
+        let id = &self.image_on(node, name)?.id;
         Some((id, self.pulls.get(node)?.refusal(id, name)?))
     }
 
@@ -82,10 +80,9 @@ impl Survey {
     /// Has a node ask for each name, unless that would tell a registry of what may be the user's own image.
     pub(crate) async fn ask_registries(&mut self, cluster: &Cluster, names: impl IntoIterator<Item = &str>) {
         let may_be_public = |name: &&str| {
-            let is_pulled = self.sources(name).iter().any(|source| source.copy.is_pulled);
             let is_unknown = self.host_image(name).is_none() && self.sources(name).is_empty();
             let is_no_slip = || self.nearest(name).is_none_or(|near| near.kinship == Kinship::FromARegistry);
-            is_pulled || (is_unknown && !name.starts_with("localhost/") && is_no_slip())
+            self.was_pulled(name) || (is_unknown && !name.starts_with("localhost/") && is_no_slip())
         };
         let Some(node) = cluster.nodes().pop() else { return };
         let settings = provider::of(cluster.provider).facts().registry_settings;
@@ -128,17 +125,10 @@ impl Survey {
         let answers =
             join_all(nodes.iter().map(async |node| store::asked(node).await?.copies(node, names).await)).await;
         for (Node { name: node, .. }, answer) in nodes.iter().zip(answers) {
-            unread.extend(
-                answer.as_ref().err().map(|error| format!("could not check where {node} got its images: {error:#}")),
-            );
-            for copy in answer.unwrap_or_default() {
-                let (sources, runtime) = (self.sources.entry(copy.name.clone()).or_default(), of.runtime.kind);
-                sources.push(Source {
-                    cluster: other.cloned(),
-                    node: node.clone(),
-                    copy,
-                    runtime: runtime.to_string(),
-                });
+            let answer = answer.with_context(|| format!("could not check where {node} got its images"));
+            for copy in or_tell(answer, &mut unread).unwrap_or_default() {
+                let sources = self.sources.entry(copy.name.clone()).or_default();
+                sources.push(Source { cluster: other.cloned(), node: node.clone(), copy, runtime: of.runtime.kind });
                 sources.sort_by_key(|source| (source.cluster.is_some(), source.copy.other_namespace.is_some()));
             }
         }
@@ -170,16 +160,19 @@ impl Survey {
         }
     }
 
+    pub(super) fn was_pulled(&self, name: &str) -> bool {
+        self.sources(name).iter().any(|source| source.copy.is_pulled)
+    }
+
     fn nodes_that_pulled(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.sources(name)
-            .iter()
-            .filter(|source| source.is_the_kubelets() && source.copy.is_pulled)
-            .map(|source| &*source.node)
+        let is_the_kubelets = |source: &&Source| source.cluster.is_none() && source.copy.other_namespace.is_none();
+        let kubelets = self.sources(name).iter().filter(is_the_kubelets);
+        kubelets.filter(|source| source.copy.is_pulled).map(|source| &*source.node)
     }
 
     /// The ID on a node, if that is not the expected one.
     fn other_build(&self, node: &str, name: &str) -> Option<&str> {
-        let id = &self.store(node)?.resolve(&lookup_name(name))?.id;
+        let id = &self.image_on(node, name)?.id;
         (id != self.expected_id(name)?).then_some(id)
     }
 }

@@ -4,14 +4,10 @@ use loadproof_model::{
     finding::{Finding, FindingId},
     judge::{lookup_name, near_names},
     reference::Reference,
-    witness::{ContainerFate, store::Store},
+    witness::store::Store,
 };
 
-use super::{
-    facts::siblings,
-    placed::Placed,
-    report::{Cause, Diagnosis},
-};
+use super::{Cause, Diagnosis, facts::siblings, placed::Placed};
 use crate::survey::Kinship;
 
 impl Placed<'_> {
@@ -25,61 +21,39 @@ impl Placed<'_> {
             }
             _ => self.near_name(store).or_else(|| self.elsewhere()),
         };
-        let (survey, image) = (&self.facts.survey, &self.container.image);
-        let is_local = survey.host_image(image).is_some()
-            || survey.nearest(image).is_some_and(|near| near.kinship == Kinship::BuiltHere);
+        let is_local = self.survey.host_image(self.image).is_some()
+            || self.survey.nearest(self.image).is_some_and(|near| near.kinship == Kinship::BuiltHere);
         let needless = cause.or_else(|| is_local.then(|| self.never_loaded()));
         let causes = self.with_the_pull(reference, needless);
         if causes.is_empty() { vec![self.never_loaded()] } else { causes }
     }
 
     pub(super) fn digest_not_kept(&self, reference: &Reference, store: &Store) -> Diagnosis {
-        let image = &self.container.image;
-        let found = self.told(self.cause(
-            Cause::DigestNotKept,
-            format!("a pod cannot use {image}: the load did not keep that digest as a name"),
-        ));
+        let image = self.image;
         let tags: Vec<String> =
             siblings(reference, store).iter().filter(|name| name.digest.is_none()).map(Reference::to_string).collect();
         let is_same_image = |tag: &&String| {
             store.details.get(*tag).is_some_and(|details| Some(&details.target) == reference.digest.as_ref())
-                || store.resolve(tag).is_some_and(|stored| Some(&*stored.id) == self.facts.survey.expected_id(image))
+                || store.resolve(tag).is_some_and(|stored| Some(&*stored.id) == self.survey.expected_id(image))
         };
-        let found = found.because((!tags.is_empty()).then(|| format!("{} has {}", self.node, tags.join(", "))));
         let by_tag = tags.iter().find(is_same_image).map(|tag| self.pods.use_loaded(Some(tag)));
-        found
+        let message = format!("a pod cannot use {image}: the load did not keep that digest as a name");
+        self.told(Cause::DigestNotKept, message)
+            .because((!tags.is_empty()).then(|| format!("{} has {}", self.node, tags.join(", "))))
             .advise("load it with `loadproof load`, which keeps a digest, or name a loaded image by its tag")
             .fix(by_tag.unwrap_or_default().or(|| self.nodes.load(image)))
     }
 
-    pub(super) fn proxy(&self, reference: &Reference) -> Option<Diagnosis> {
-        let Some(ContainerFate::PullFailed(error)) = &self.container.stuck else { return None };
-        let setting = self.facts.proxies.get(self.node).cloned().unwrap_or_default().blamed_for(error, reference)?;
-        let is_loopback = ["localhost", "127.0.0.1"].iter().any(|host| setting.contains(host));
-        let message = format!("{} pulls {} through a proxy, which fails", self.node, self.container.image);
-        Some(
-            self.told(self.cause(Cause::Proxy, message))
-                .because([format!("its containerd has {setting}")])
-                .because(is_loopback.then_some("inside a node, that address is the node itself"))
-                .advise(format!(
-                    "pull it on the host and load it; or create the cluster again with {} in NO_PROXY, \
-                     or with a proxy that nodes can reach",
-                    reference.registry
-                )),
-        )
-    }
-
     fn collected(&self, finding: &Finding) -> Diagnosis {
-        let message =
-            format!("the kubelet of {} collected {} while no container used it", self.node, self.container.image);
+        let message = format!("the kubelet of {} collected {} while no container used it", self.node, self.image);
         self.cause(Cause::Collected, message)
             .because(&finding.evidence)
             .advise("`loadproof load` pins it; any other load loses it again, unless the disk is freed")
-            .fix(self.supply(&self.container.image))
+            .fix(self.supply(self.image))
     }
 
     fn near_name(&self, store: &Store) -> Option<Diagnosis> {
-        let (survey, image) = (&self.facts.survey, &self.container.image);
+        let (survey, image) = (self.survey, self.image);
         let with_the_content = survey.stored_as(self.node, image);
         let stored =
             with_the_content.clone().or(near_names(image, survey.expected_id(image), store).into_iter().next())?;
@@ -88,7 +62,7 @@ impl Placed<'_> {
         let message = format!("{} has {stored}, but looks for {}", self.node, lookup_name(image));
         let is_podmans = stored.starts_with("localhost/");
         Some(
-            self.told(self.cause(Cause::NearName, message))
+            self.told(Cause::NearName, message)
                 .because(is_podmans.then_some("podman puts `localhost/` before a name with no registry"))
                 .advise("for a lasting fix, build the image under the whole name that the node looks for")
                 .fix(self.nodes.add_name(image, &nodes).or(|| self.nodes.load(image))),
@@ -97,51 +71,45 @@ impl Placed<'_> {
 
     /// On another node, in another of containerd's namespaces, or in another cluster.
     fn elsewhere(&self) -> Option<Diagnosis> {
-        let (image, node) = (&self.container.image, self.node);
-        let sources = self.facts.survey.sources(image);
+        let (image, node) = (self.image, self.node);
+        let sources = self.survey.sources(image);
         let is_on_this_node = sources.iter().find(|source| source.cluster.is_none() && source.node == node);
         let source = is_on_this_node.or(sources.first())?;
         let found = match (&source.cluster, &source.copy.other_namespace) {
             (Some(other), _) => {
-                self.cause(Cause::OtherCluster, format!("{image} is not in this cluster, but in the {other}"))
+                self.told(Cause::OtherCluster, format!("{image} is not in this cluster, but in the {other}"))
             }
             (None, Some(namespace)) => {
-                let message = format!(
-                    "{} has {image} in containerd's namespace `{namespace}`, where no kubelet looks",
-                    source.node
-                );
-                self.cause(Cause::WrongNamespace, message).advise("an import with `ctr` needs `-n k8s.io`")
+                let holder = &source.node;
+                let message =
+                    format!("{holder} has {image} in containerd's namespace `{namespace}`, where no kubelet looks");
+                self.told(Cause::WrongNamespace, message).advise("an import with `ctr` needs `-n k8s.io`")
             }
             (None, None) => {
                 let lacking = self.nodes.lacking(image);
                 let holders = Vec::from_iter(self.nodes.all().into_iter().filter(|node| !lacking.contains(node)));
                 let message = format!("{image} is on {}, but not on the pod's node, {node}", holders.join(", "));
-                self.cause(Cause::OtherNodesOnly, message)
+                self.told(Cause::OtherNodesOnly, message)
             }
         };
-        Some(match self.supply(image) {
-            fix if fix.is_empty() => self.told(found).advise("build or pull it on the host, and load it").fix(fix),
-            fix => self.told(found).fix(fix),
-        })
+        Some(found.fix_or_advise(self.supply(image), "build or pull it on the host, and load it"))
     }
 
     pub(super) fn never_loaded(&self) -> Diagnosis {
-        let (image, node) = (&self.container.image, self.node);
-        let place = if self.nodes.cluster.is_some() {
-            "on no node of the cluster".to_owned()
-        } else {
-            format!("not on {node}")
+        let (image, fix) = (self.image, self.supply(self.image));
+        let found = match self.nodes.cluster {
+            Some(_) => self.told(Cause::NeverLoaded, format!("{image} is on no node of the cluster")),
+            None => self.told(Cause::NeverLoaded, format!("{image} is not on {}", self.node)),
         };
-        let found = self.told(self.cause(Cause::NeverLoaded, format!("{image} is {place}")));
-        match self.supply(image) {
-            fix if self.facts.survey.is_served(image) => found
+        if self.survey.is_served(image) {
+            found
                 .because(["its registry has an image of that name, and the policy Never forbids a pull"])
                 .advise("if that is the image that you mean, set `imagePullPolicy: IfNotPresent` in the manifest too")
-                .fix(fix),
-            fix if !fix.is_empty() || self.facts.survey.host_image(image).is_some() => found.fix(fix),
-            _ => self.or_the_nearest(
-                found.advise("the host lacks it too: check the name, or build or pull it, and load it"),
-            ),
+                .fix(fix)
+        } else if !fix.is_empty() || self.survey.host_image(image).is_some() {
+            found.fix(fix)
+        } else {
+            self.or_the_nearest(found.advise("the host lacks it too: check the name, or build or pull it, and load it"))
         }
     }
 }

@@ -1,17 +1,9 @@
 //! From what is known of a workload's pods to their causes. Pure.
 
 use loadproof_cluster::command::Command;
-use loadproof_model::{
-    judge::lookup_name,
-    reference::Reference,
-    text::{self, short_id},
-};
+use loadproof_model::{reference::Reference, text};
 
-use super::{
-    facts::Facts,
-    placed::Placed,
-    report::{Cause, Diagnosis, Report},
-};
+use super::{Cause, Diagnosis, Report, facts::Facts, placed::Placed};
 use crate::{
     fix::{nodes::Nodes, pods::Pods},
     workload::{Container, Revision, Subject},
@@ -23,7 +15,8 @@ pub(super) fn diagnose(subjects: &[Subject], facts: &Facts, nodes: Nodes, kubect
         let node = subject.node.as_deref().unwrap_or_default();
         let nodes = Nodes { desktop: facts.desktops.get(node).map(|desktop| (desktop, node)), ..nodes };
         for container in &subject.containers {
-            Placed { facts, subject, container, node, nodes, pods: Pods { kubectl, subject, container } }.judge(report);
+            let (survey, image, pods) = (&facts.survey, &container.image, Pods { kubectl, subject, container });
+            Placed { facts, survey, subject, container, image, node, nodes, pods }.judge(report);
         }
     };
     let (kept, present): (Vec<&Subject>, Vec<&Subject>) = subjects.iter().partition(|subject| is_rightly_kept(subject));
@@ -32,11 +25,8 @@ pub(super) fn diagnose(subjects: &[Subject], facts: &Facts, nodes: Nodes, kubect
         let mut alone = Report::default();
         of_one(subject, &mut alone);
         let (pod, owner) = (&subject.label, &subject.owner.target);
-        let is_of_its_owner = |pod: &String| {
-            subjects.iter().any(|other| {
-                other.label == *pod && other.namespace == subject.namespace && other.owner.target == *owner
-            })
-        };
+        let is_a_sibling = |other: &&Subject| other.namespace == subject.namespace && other.owner.target == *owner;
+        let is_of_its_owner = |pod: &String| subjects.iter().filter(is_a_sibling).any(|other| other.label == *pod);
         let line = format!("{pod} is of an earlier revision of {owner}, and is kept until the new pods are ready");
         match report.causes.iter().flat_map(|found| &found.pods).any(is_of_its_owner) || alone.causes.is_empty() {
             true => report.notes.push(line),
@@ -54,36 +44,28 @@ fn is_rightly_kept(subject: &Subject) -> bool {
 
 impl Placed<'_> {
     fn judge(&self, report: &mut Report) {
-        let (subject, node) = (self.subject, self.node);
-        if subject.has_finished {
-            let Container { name, state, .. } = self.container;
-            let what = &subject.owner.target;
-            report
-                .notes
-                .push(format!("{}, container {name}: {state}; {what} has finished, and needs no image", subject.label));
-            return report.notes.extend(self.crash_evidence().into_iter().map(|line| format!("  {line}")));
+        let (Subject { label: pod, owner, state, .. }, node) = (self.subject, self.node);
+        if self.subject.has_finished {
+            let (Container { name, state, .. }, what) = (self.container, &owner.target);
+            report.notes.push(format!("{pod}, container {name}: {state}; {what} has finished, and needs no image"));
+            return self.note_a_crash(report);
         }
-        let reference = self.container.image.parse::<Reference>();
-        let mut causes =
-            match (reference, self.unlike_its_template(report), self.disk_pressure(), self.facts.survey.store(node)) {
-                (_, Some(found), ..) | (Ok(_), _, Some(found), _) => vec![found],
-                (Err(malformed), ..) => {
-                    vec![self.cause(Cause::InvalidName, malformed.to_string()).advise("correct it in the manifest")]
-                }
-                _ if node.is_empty() => {
-                    let (name, state) = (&subject.label, &subject.state);
-                    return report
-                        .doubts
-                        .push(format!("{name} is on no node yet, so no image has been looked for: {state}"));
-                }
-                (Ok(reference), .., Some(store)) => self.by_store(&reference, store, report),
-                (Ok(reference), .., None) => {
-                    if self.nodes.cluster.is_some() {
-                        report.doubts.push(format!("the store of {node} could not be read"));
-                    }
-                    self.by_api(&reference)
-                }
-            };
+        let (reference, store) = (self.image.parse::<Reference>(), self.survey.store(node));
+        let mut causes = match (reference, self.unlike_its_template(report), self.disk_pressure(), store) {
+            (_, Some(found), ..) | (Ok(_), _, Some(found), _) => vec![found],
+            (Err(malformed), ..) => {
+                vec![self.cause(Cause::InvalidName, malformed.to_string()).advise("correct it in the manifest")]
+            }
+            _ if node.is_empty() => {
+                report.doubts.push(format!("{pod} is on no node yet, so no image has been looked for: {state}"));
+                return;
+            }
+            (Ok(reference), .., Some(store)) => self.by_store(&reference, store, report),
+            (Ok(reference), .., None) => {
+                report.doubts.extend(self.nodes.cluster.map(|_| format!("the store of {node} could not be read")));
+                self.by_api(&reference)
+            }
+        };
         if causes.is_empty() {
             causes.extend(self.pause_image().or_else(|| self.new_build_crashes()));
         }
@@ -96,21 +78,13 @@ impl Placed<'_> {
 
     /// Says what is known of a container for which no cause was found.
     fn note(&self, report: &mut Report) {
-        let (Container { name, image, state, mystery, has_started, .. }, node) = (self.container, self.node);
-        let (pod, survey) = (&self.subject.label, &self.facts.survey);
-        match mystery {
-            Some(mystery) => {
-                let mystery = text::without_secrets(mystery);
-                report.doubts.push(format!("{image} may be why container {name} of {pod} fails: {mystery}"));
-            }
-            None if !has_started => {
-                report
-                    .doubts
-                    .push(format!("container {name} of {pod} has not started, so {image} is untried: {state}"));
-            }
-            None => {}
+        let Self { survey, node, image, .. } = *self;
+        let (Container { name, state, mystery, has_started, .. }, pod) = (self.container, &self.subject.label);
+        if let Some(mystery) = mystery.as_deref().map(text::without_secrets) {
+            report.doubts.push(format!("{image} may be why container {name} of {pod} fails: {mystery}"));
+        } else if !has_started {
+            report.doubts.push(format!("container {name} of {pod} has not started, so {image} is untried: {state}"));
         }
-        let stored = survey.store(node).and_then(|store| store.resolve(&lookup_name(image)));
         let on_host = match survey.host_image(image).map(|on_host| on_host.host.kind) {
             Some(host) if survey.nodes_that_pulled_another(image).contains(&node) => {
                 report.warnings.push(format!(
@@ -122,12 +96,13 @@ impl Placed<'_> {
             Some(host) => format!("the same build as {host} has"),
             None => "and the host has none to compare with".to_owned(),
         };
-        let held = stored.map(|stored| format!("; {image} is {} on {node}, {on_host}", short_id(&stored.id)));
-        report.notes.push(format!(
-            "{pod} ({}), container {name}: {state}{}",
-            self.subject.state,
-            held.unwrap_or_default()
-        ));
+        let id = survey.image_on(node, image).map(|stored| text::short_id(&stored.id));
+        let held = id.map(|id| format!("; {image} is {id} on {node}, {on_host}")).unwrap_or_default();
+        report.notes.push(format!("{pod} ({}), container {name}: {state}{held}", self.subject.state));
+        self.note_a_crash(report);
+    }
+
+    fn note_a_crash(&self, report: &mut Report) {
         report.notes.extend(self.crash_evidence().into_iter().map(|line| format!("  {line}")));
     }
 

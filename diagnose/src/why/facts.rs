@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use futures::future::join_all;
+use k8s_openapi::api::core::v1::{Node as NodeObject, NodeSystemInfo};
+use kube::{Api, Client, ResourceExt};
 use loadproof_cluster::{
+    api::in_words,
     cluster::Cluster,
     command::Command,
     find::Found,
@@ -14,20 +17,21 @@ use loadproof_cluster::{
 };
 use loadproof_model::{
     finding::Finding,
-    judge::{Content, judge, lookup_name},
+    judge::{judge, lookup_name},
     reference::Reference,
-    witness::{pulls::Refusal, store::Store},
+    witness::{pulls::Refusal, status::Status, store::Store},
 };
 
-use super::{node_object::NodeObject, proxy::Proxy, pull_error::PullError, pull_secret::PullSecret, report::Report};
+use super::{proxy::Proxy, pull_error::PullError, pull_secret::PullSecret};
 use crate::{
     fix::desktop::Desktop,
-    survey::{API_ONLY, Request, Survey, survey},
+    survey::{API_ONLY, Request, Survey, content, survey},
     workload::{Container, Subject},
 };
 
 #[derive(Debug, Default)]
 pub(super) struct Facts {
+    /// Its warnings and doubts also tell of all else that could not be read.
     pub survey: Survey,
     /// The judge's, for each of the pods' images on every node.
     pub findings: Vec<Finding>,
@@ -43,26 +47,25 @@ pub(super) struct Facts {
     pub registries_without_settings: BTreeSet<String>,
 }
 
-pub(super) async fn gather(
-    cluster: &Found,
-    client: &kube::Client,
-    subjects: &[Subject],
-    report: &mut Report,
-) -> Result<Facts> {
-    let mut facts = Facts::default();
+pub(super) async fn gather(cluster: &Found, client: &Client, subjects: &[Subject]) -> Result<Facts> {
     let nodes: BTreeSet<&String> = subjects.iter().filter_map(|subject| subject.node.as_ref()).collect();
-    let objects = join_all(nodes.iter().map(|node| NodeObject::read(client, node))).await;
-    facts.objects = nodes.into_iter().cloned().zip(objects).collect();
-    let unread = facts.objects.values().filter_map(|object| object.as_ref().err().cloned());
+    let objects = join_all(nodes.iter().map(|node| read_node(client, node))).await;
+    let unread = Vec::from_iter(objects.iter().filter_map(|object| object.as_ref().err().cloned()));
+    let mut facts = Facts { objects: nodes.into_iter().cloned().zip(objects).collect(), ..Facts::default() };
     if let Some(local) = &cluster.local {
-        report.warnings.extend(unread);
-        facts.enter_the_nodes(cluster, local, client, subjects, report).await?;
+        facts.enter(cluster, local, client, subjects).await?;
+        facts.survey.warnings.extend(unread);
     } else {
-        report.doubts.extend(unread.chain([API_ONLY.to_owned()]));
         facts.look_from_outside(cluster).await;
+        facts.survey.doubts.extend(unread.into_iter().chain([API_ONLY.to_owned()]));
     }
     facts.read_secrets(client, subjects).await;
     Ok(facts)
+}
+
+async fn read_node(client: &Client, name: &str) -> Result<NodeObject, String> {
+    let node = Api::all(client.clone()).get(name).await;
+    node.map_err(|error| format!("cannot read the node {name}: {}", in_words(error)))
 }
 
 /// The node's names in the same repository.
@@ -73,47 +76,42 @@ pub(super) fn siblings(reference: &Reference, store: &Store) -> Vec<Reference> {
 
 impl Facts {
     pub(super) fn finding(&self, node: &str, image: &str) -> Option<&Finding> {
-        self.findings
-            .iter()
-            .find(|finding| finding.node.as_deref() == Some(node) && finding.image.as_deref() == Some(image))
+        let mut on_the_node = self.findings.iter().filter(|finding| finding.node.as_deref() == Some(node));
+        on_the_node.find(|finding| finding.image.as_deref() == Some(image))
     }
 
     /// Whether a name is in a node's store, or else in its status.
     pub(super) fn is_on(&self, node: &str, name: &str) -> bool {
-        let is_listed =
-            || self.objects.get(node).into_iter().flatten().any(|object| object.status.find(name).is_some());
-        self.survey.store(node).map_or_else(is_listed, |store| store.names.contains(name))
+        let is_stored = self.survey.store(node).map(|store| store.names.contains(name));
+        is_stored.or_else(|| self.is_listed(node, name)).unwrap_or(false)
+    }
+
+    /// Whether a name is in a node's status, if that could be read.
+    pub(super) fn is_listed(&self, node: &str, name: &str) -> Option<bool> {
+        Some(Status::of(self.objects.get(node)?.as_ref().ok()?).find(name).is_some())
+    }
+
+    pub(super) fn node_info(&self, node: &str) -> Option<NodeSystemInfo> {
+        let status = self.objects.get(node)?.as_ref().ok()?.status.as_ref();
+        Some(status.and_then(|status| status.node_info.clone()).unwrap_or_default())
     }
 
     /// The ID of what a pod's status calls its image, if a node knows it.
     pub(super) fn id_of<'a>(&'a self, ran: &'a str) -> &'a str {
-        let mut images =
-            self.survey.evidence.iter().flat_map(|evidence| &evidence.store).flat_map(|store| &store.images);
-        images.find(|image| image.has_name(ran)).map_or(ran, |image| &image.id)
+        self.survey.images().find(|image| image.has_name(ran)).map_or(ran, |image| &image.id)
     }
 
     pub(super) fn has_login(&self, namespace: &str, secret: &str) -> bool {
         matches!(self.secrets.get(&(namespace.to_owned(), secret.to_owned())), Some(PullSecret::For(_)))
     }
 
-    async fn enter_the_nodes(
-        &mut self,
-        cluster: &Found,
-        local: &Cluster,
-        client: &kube::Client,
-        subjects: &[Subject],
-        report: &mut Report,
-    ) -> Result<()> {
+    async fn enter(&mut self, cluster: &Found, local: &Cluster, client: &Client, subjects: &[Subject]) -> Result<()> {
         let subjects = Vec::from_iter(subjects.iter().filter(|subject| !subject.has_finished));
         let containers = || subjects.iter().flat_map(|subject| &subject.containers);
         let planned = || containers().filter_map(|one| Some(one.unlike_its_template()?.0));
         let images: BTreeSet<&str> = containers().map(|one| &*one.image).chain(planned()).collect();
-        let requests: Vec<Request> = (images.into_iter().filter(|image| image.parse::<Reference>().is_ok()))
-            .map(|image| Request { name: image.to_owned(), archived: None })
-            .collect();
-        self.survey = survey(local, &cluster.hosts, &requests).await;
-        report.warnings.append(&mut self.survey.warnings);
-        report.doubts.append(&mut self.survey.doubts);
+        let valid = images.into_iter().filter(|image| image.parse::<Reference>().is_ok());
+        self.survey = survey(local, &cluster.hosts, &Vec::from_iter(valid.map(Request::new))).await;
 
         let mut needed: Vec<&Container> = Vec::new();
         for node in &local.nodes() {
@@ -121,10 +119,20 @@ impl Facts {
             let containers: Vec<&Container> = here.flat_map(|subject| &subject.containers).collect();
             self.trust_what_runs(&node.name, &containers);
             let Some(store) = self.survey.store(&node.name) else { continue };
-            needed.extend(
-                containers.iter().filter(|one| !one.is_running && !store.names.contains(&lookup_name(&one.image))),
-            );
-            self.look_for_the_absent(node, client, &containers, report).await?;
+            let is_absent = |one: &&Container| !store.names.contains(&lookup_name(&one.image));
+            let absent = Vec::from_iter(containers.iter().copied().filter(is_absent));
+            if absent.is_empty() {
+                continue;
+            }
+            self.look_for_digests(node, &absent).await?;
+            if containers.iter().any(|container| container.pull_error().is_some()) {
+                self.proxies.insert(node.name.clone(), Proxy::of(node).await);
+            }
+            if let Err(error) = self.look_for_collection(node, client, &absent).await {
+                let warning = format!("could not check whether {} collected the image: {error:#}", node.name);
+                self.survey.warnings.push(warning);
+            }
+            needed.extend(absent.into_iter().filter(|one| !one.is_running));
         }
         if !needed.is_empty() {
             let names = Vec::from_iter(needed.iter().map(|one| lookup_name(&one.image)));
@@ -134,25 +142,22 @@ impl Facts {
         let unasked = containers().filter(|one| !one.is_running && one.pull_error().is_none() && one.stuck.is_some());
         self.survey.ask_registries(local, unasked.map(|one| &*one.image).chain(planned())).await;
         let failed = needed.iter().filter(|one| one.pull_error().is_some());
-        self.look_for_settings(
-            local,
-            failed.filter_map(|one| Some(one.image.parse::<Reference>().ok()?.registry)).collect(),
-        )
-        .await;
+        let registries = failed.filter_map(|one| Some(one.image.parse::<Reference>().ok()?.registry));
+        self.look_for_settings(local, registries.collect()).await;
         self.findings = judge(&self.survey.wanted, None, &self.survey.evidence).findings;
         Ok(())
     }
 
     async fn look_from_outside(&mut self, cluster: &Found) {
-        self.survey.listings =
-            join_all(cluster.hosts.iter().map(|host| host.images())).await.into_iter().flatten().collect();
+        let listings = join_all(cluster.hosts.iter().map(|host| host.images())).await;
+        self.survey.listings = listings.into_iter().flatten().collect();
         self.survey.index_names();
         for (node, object) in &self.objects {
-            let profile = object.as_ref().ok().and_then(|object| object.minikube_profile.as_deref());
-            self.desktops
-                .extend(Desktop::of(cluster.context.as_deref(), node, profile).map(|tool| (node.clone(), tool)));
-            self.survey
-                .add_names(node, object.iter().flat_map(|object| &object.status.images).flat_map(|image| &image.names));
+            let profile = object.iter().find_map(|object| object.labels().get("minikube.k8s.io/name"));
+            let tool = Desktop::of(cluster.context.as_deref(), node, profile.map(String::as_str));
+            self.desktops.extend(tool.map(|tool| (node.clone(), tool)));
+            let status = object.as_ref().map(Status::of).unwrap_or_default();
+            self.survey.add_names(node, status.images.iter().flat_map(|image| &image.names));
         }
     }
 
@@ -169,49 +174,30 @@ impl Facts {
         }
     }
 
-    async fn look_for_the_absent(
-        &mut self,
-        node: &Node,
-        client: &kube::Client,
-        containers: &[&Container],
-        report: &mut Report,
-    ) -> Result<()> {
+    /// The details of a repository's tags show whether one of them has the digest that a pod asks for.
+    async fn look_for_digests(&mut self, node: &Node, absent: &[&Container]) -> Result<()> {
         let Some(store) = self.store_mut(&node.name) else { return Ok(()) };
-        let images = containers.iter().map(|container| &container.image);
-        let absent: Vec<&String> = images.filter(|image| !store.names.contains(&lookup_name(image))).collect();
-        if absent.is_empty() {
-            return Ok(());
-        }
-        // Their details show whether one of the tags has the digest that a pod asks for.
-        let by_digest =
-            absent.iter().filter_map(|image| image.parse::<Reference>().ok()).filter(|image| image.digest.is_some());
-        let tags: Vec<String> =
-            by_digest.flat_map(|image| siblings(&image, store)).map(|tag| tag.to_string()).collect();
+        let images = absent.iter().filter_map(|one| one.image.parse::<Reference>().ok());
+        let tags = images.filter(|image| image.digest.is_some()).flat_map(|image| siblings(&image, store));
+        let tags = Vec::from_iter(tags.map(|tag| tag.to_string()));
         if !tags.is_empty() {
             store.details.extend(store::observe(node, &tags).await?.details);
-        }
-        if containers.iter().any(|container| container.pull_error().is_some()) {
-            self.proxies.insert(node.name.clone(), Proxy::of(node).await);
-        }
-        if let Err(error) = self.look_for_collection(node, client, &absent).await {
-            report.warnings.push(format!("could not check whether {} collected the image: {error:#}", node.name));
         }
         Ok(())
     }
 
-    async fn look_for_collection(&mut self, node: &Node, client: &kube::Client, absent: &[&String]) -> Result<()> {
+    async fn look_for_collection(&mut self, node: &Node, client: &Client, absent: &[&Container]) -> Result<()> {
         let collection = collection::observe(node, client).await?;
         // The kubelet logs only IDs. For an image that the host lacks, only the store's log links one to the name.
+        let is_absent = |name: &str| absent.iter().any(|one| one.image == name);
         let mut unknown = (self.survey.wanted.iter_mut())
-            .filter(|wanted| wanted.content.is_none() && wanted.is_about(&node.name) && absent.contains(&&wanted.name))
+            .filter(|wanted| wanted.content.is_none() && wanted.is_about(&node.name) && is_absent(&wanted.name))
             .peekable();
         if !collection.removals.is_empty() && unknown.peek().is_some() {
             let log = logs::of_the_store(node).await?;
             for wanted in unknown {
-                let id = loadproof_cluster::store::of(node)
-                    .removed_id(&log, &wanted.lookup_name())
-                    .filter(|id| collection.removal_of(id).is_some());
-                wanted.content = id.map(|id| Content { id: id.to_owned(), marker: None });
+                let id = loadproof_cluster::store::of(node).removed_id(&log, &wanted.lookup_name());
+                wanted.content = id.filter(|id| collection.removal_of(id).is_some()).map(content);
             }
         }
         if let Some(evidence) = self.survey.evidence.iter_mut().find(|evidence| evidence.node == node.name) {
@@ -231,21 +217,19 @@ impl Facts {
         }
     }
 
-    async fn read_secrets(&mut self, client: &kube::Client, subjects: &[Subject]) {
+    async fn read_secrets(&mut self, client: &Client, subjects: &[Subject]) {
         let mut secrets = BTreeSet::new();
         for (subject, container) in subjects.iter().flat_map(|pod| pod.containers.iter().map(move |one| (pod, one))) {
             let (image, node) = (&container.image, subject.node.as_deref().unwrap_or_default());
-            let error =
-                container.pull_error().zip(image.parse().ok()).and_then(|(said, image)| PullError::of(said, &image));
-            let mut names = if error == Some(PullError::Denied) { subject.pull_secrets.clone() } else { Vec::new() };
-            if let Some((_, Refusal::NeedsCredentials(used))) =
-                self.survey.refusal(node, image).filter(|_| container.stuck.is_some())
-            {
-                names.extend(
-                    used.into_iter().filter(|secret| secret.namespace == subject.namespace).map(|secret| secret.name),
-                );
+            let error = container.pull_error().and_then(|said| PullError::of(said, &image.parse().ok()?));
+            if error == Some(PullError::Denied) {
+                secrets.extend(subject.pull_secrets.iter().map(|name| (subject.namespace.clone(), name.clone())));
             }
-            secrets.extend(names.into_iter().map(|name| (subject.namespace.clone(), name)));
+            let refusal = self.survey.refusal(node, image).filter(|_| container.stuck.is_some());
+            if let Some((_, Refusal::NeedsCredentials(used))) = refusal {
+                let within_reach = used.into_iter().filter(|secret| secret.namespace == subject.namespace);
+                secrets.extend(within_reach.map(|secret| (secret.namespace, secret.name)));
+            }
         }
         let read = join_all(secrets.iter().map(|(namespace, name)| PullSecret::read(client, namespace, name))).await;
         self.secrets = secrets.into_iter().zip(read).collect();

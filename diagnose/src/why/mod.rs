@@ -2,10 +2,8 @@
 
 mod absent;
 mod api_only;
-mod denied;
 mod diagnosis;
 mod facts;
-mod node_object;
 mod placed;
 mod present;
 mod proxy;
@@ -45,7 +43,9 @@ pub async fn answer(cluster: &Found, question: &Question) -> Result<(Option<Stri
     let pods = subjects.iter().map(|subject| subject.label.clone()).collect();
     let mut report = Report { pods, warnings: cluster.warnings.clone(), ..Report::default() };
     if !subjects.is_empty() {
-        let facts = facts::gather(cluster, &client, &subjects, &mut report).await?;
+        let facts = facts::gather(cluster, &client, &subjects).await?;
+        report.warnings.extend(facts.survey.warnings.clone());
+        report.doubts.extend(facts.survey.doubts.clone());
         diagnosis::diagnose(&subjects, &facts, Nodes::of(cluster, &facts.survey), &cluster.kubectl(), &mut report);
     }
     if let Some(local) = &cluster.local {

@@ -2,19 +2,19 @@
 
 use loadproof_model::{reference::Reference, text, witness::ContainerFate};
 
-use super::{
-    facts::Facts,
-    report::{Cause, Diagnosis},
-};
+use super::{Cause, Diagnosis, facts::Facts};
 use crate::{
-    fix::{Action, Fix, nodes::Nodes, pods::Pods},
+    fix::{Fix, nodes::Nodes, pods::Pods},
+    survey::Survey,
     workload::{Container, Subject},
 };
 
 pub(super) struct Placed<'a> {
     pub facts: &'a Facts,
+    pub survey: &'a Survey,
     pub subject: &'a Subject,
     pub container: &'a Container,
+    pub image: &'a str,
     /// Empty for a pod that is on no node.
     pub node: &'a str,
     pub nodes: Nodes<'a>,
@@ -22,14 +22,10 @@ pub(super) struct Placed<'a> {
 }
 
 impl Placed<'_> {
-    pub(super) fn platform(&self) -> Option<&str> {
-        let by_api = || self.facts.objects.get(self.node)?.as_ref().ok()?.platform.as_deref();
-        self.facts.survey.evidence.first().map(|evidence| evidence.platform.as_str()).or_else(by_api)
-    }
-
-    /// Whether a fix among these gives the node an image that the pod would go on to ignore.
-    pub(super) fn is_supplied_in_vain(&self, causes: &[Diagnosis]) -> bool {
-        causes.iter().any(|found| found.fix.supplies_an_image() && !found.fix.does(Action::StopPulling))
+    pub(super) fn platform(&self) -> Option<String> {
+        let info = self.facts.node_info(self.node).filter(|info| !info.architecture.is_empty());
+        let by_api = info.map(|info| format!("{}/{}", info.operating_system, info.architecture));
+        self.survey.evidence.first().map(|evidence| evidence.platform.clone()).or(by_api)
     }
 
     /// No load helps a pod that pulls anyway, and the new policy replaces the pod too.
@@ -52,11 +48,9 @@ impl Placed<'_> {
     }
 
     pub(super) fn pull_always(&self, reference: &Reference) -> Diagnosis {
-        let message = format!(
-            "the pull policy is Always, so the kubelet pulls {} and ignores a loaded one",
-            self.container.image
-        );
-        self.told(self.cause(Cause::PullAlways, message))
+        let image = self.image;
+        let message = format!("the pull policy is Always, so the kubelet pulls {image} and ignores a loaded one");
+        self.told(Cause::PullAlways, message)
             .because(reference.defaults_to_always().then_some("Always is the default for `latest` and for no tag"))
             .advise("set `imagePullPolicy: IfNotPresent` in the manifest too")
             .fix(self.pods.use_loaded(None))
@@ -67,15 +61,18 @@ impl Placed<'_> {
         self.nodes.supply(name, &self.nodes.lacking(name))
     }
 
-    /// Adds what the kubelet said.
-    pub(super) fn told(&self, diagnosis: Diagnosis) -> Diagnosis {
-        diagnosis.because(match &self.container.stuck {
-            Some(ContainerFate::PullFailed(said) | ContainerFate::Unrunnable(said)) => {
-                Some(format!("the kubelet says: {}", text::without_secrets(said)))
-            }
-            Some(ContainerFate::NeverPull) => Some("the kubelet says: ErrImageNeverPull".to_owned()),
-            _ => None,
-        })
+    pub(super) fn kubelets_words(&self) -> Option<String> {
+        let said = match self.container.stuck.as_ref()? {
+            ContainerFate::PullFailed(said) | ContainerFate::Unrunnable(said) => said,
+            ContainerFate::NeverPull => "ErrImageNeverPull",
+            _ => return None,
+        };
+        Some(format!("the kubelet says: {}", text::without_secrets(said)))
+    }
+
+    /// A cause, with what the kubelet said as its first evidence.
+    pub(super) fn told(&self, cause: Cause, message: impl Into<String>) -> Diagnosis {
+        self.cause(cause, message).because(self.kubelets_words())
     }
 
     pub(super) fn cause(&self, cause: Cause, message: impl Into<String>) -> Diagnosis {
@@ -83,7 +80,7 @@ impl Placed<'_> {
             cause,
             pods: vec![self.subject.label.clone()],
             container: self.container.name.clone(),
-            image: self.container.image.clone(),
+            image: self.image.to_owned(),
             node: self.node.to_owned(),
             containers: vec![self.container.name.clone()],
             nodes: self.subject.node.iter().cloned().collect(),

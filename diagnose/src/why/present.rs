@@ -7,10 +7,7 @@ use loadproof_model::{
     witness::{ContainerFate, pulls::Refusal, store::Store},
 };
 
-use super::{
-    placed::Placed,
-    report::{Cause, Diagnosis, Report},
-};
+use super::{Cause, Diagnosis, Report, placed::Placed};
 use crate::{fix::Fix, workload::Container};
 
 impl Placed<'_> {
@@ -34,7 +31,7 @@ impl Placed<'_> {
             Some(_) if stuck.is_none() && pull_policy != "Never" => Vec::new(),
             Some(finding) => self.absent(reference, store, finding),
         };
-        if is_always && self.is_supplied_in_vain(&causes) {
+        if is_always && causes.iter().any(|found| found.fix.only_supplies()) {
             self.add_pull_always(reference, &mut causes);
         } else if self.container.pull_error().is_some() {
             // After a failed pull, the kubelet would not look for a minute or more.
@@ -47,22 +44,23 @@ impl Placed<'_> {
 
     /// The node has the name, and the judge finds fault with what it leads to.
     fn faulty(&self, finding: &Finding) -> Diagnosis {
-        let image = &self.container.image;
-        let found = |cause, message: &str| self.cause(cause, message).because(&finding.evidence);
+        let (image, platform) = (self.image, self.platform().unwrap_or_default());
+        let found = |cause| self.cause(cause, &finding.message).because(&finding.evidence);
         match finding.id {
             FindingId::Merged | FindingId::Swapped => {
                 let restart =
                     if self.container.may_have_started() { self.pods.restart_from_scratch() } else { Fix::default() };
-                found(Cause::Merged, &finding.message)
+                found(Cause::Merged)
                     .because(["`kind load docker-image A B` does this when `docker` is podman (kind#3306)"])
                     .fix(self.nodes.load(image).then(restart))
             }
-            FindingId::WrongPlatform => self.told(found(Cause::WrongPlatform, &finding.message)).advise(format!(
-                "build or pull it with --platform {}, and load it again",
-                self.platform().unwrap_or_default()
-            )),
-            FindingId::Incomplete => self.reloaded(self.told(found(Cause::MissingContent, &finding.message))),
-            _ => found(Cause::Stale, &format!("{image} on {} is not the build that the host has now", self.node))
+            FindingId::WrongPlatform => found(Cause::WrongPlatform)
+                .because(self.kubelets_words())
+                .advise(format!("build or pull it with --platform {platform}, and load it again")),
+            FindingId::Incomplete => self.reloaded(found(Cause::MissingContent).because(self.kubelets_words())),
+            _ => self
+                .cause(Cause::Stale, format!("{image} on {} is not the build that the host has now", self.node))
+                .because(&finding.evidence)
                 .fix(self.then_restart(self.nodes.load(image))),
         }
     }
@@ -71,7 +69,7 @@ impl Placed<'_> {
     fn pull_required(&self) -> Option<Diagnosis> {
         let (Container { image, stuck, .. }, subject) = (self.container, self.subject);
         let is_refused = matches!(stuck, Some(ContainerFate::NeverPull | ContainerFate::PullFailed(_)));
-        let (id, refusal) = self.facts.survey.refusal(self.node, image).filter(|_| is_refused)?;
+        let (id, refusal) = self.survey.refusal(self.node, image).filter(|_| is_refused)?;
         let secrets = if let Refusal::NeedsCredentials(secrets) = &refusal { &secrets[..] } else { &[] };
         let mut within_reach = secrets.iter().filter(|secret| secret.namespace == subject.namespace);
         if within_reach.clone().any(|secret| subject.pull_secrets.contains(&secret.name)) {
@@ -81,7 +79,7 @@ impl Placed<'_> {
         let add_secret = add_secret.map(|secret| self.pods.add_secret(&secret.name)).unwrap_or_default();
         let message = format!("{} has {image}, but its kubelet does not let this pod use it without a pull", self.node);
         Some(
-            self.told(self.cause(Cause::PullRequired, message))
+            self.told(Cause::PullRequired, message)
                 .because([format!("{refusal}, and from Kubernetes 1.35 a kubelet holds an ID to that (KEP-2535)")])
                 .advise(
                     "use the name and the secret of that pull, or create the cluster with the kubelet's setting \
@@ -99,12 +97,13 @@ impl Placed<'_> {
             Some(ContainerFate::Unrunnable(_)) if reference.digest.is_some() => {
                 Some(self.digest_not_kept(reference, store))
             }
-            Some(ContainerFate::Unrunnable(_)) => Some(self.reloaded(self.told(
-                self.cause(Cause::Unrunnable, format!("{image} is on {node}, but no container can be made from it")),
-            ))),
+            Some(ContainerFate::Unrunnable(_)) => {
+                let message = format!("{image} is on {node}, but no container can be made from it");
+                Some(self.reloaded(self.told(Cause::Unrunnable, message)))
+            }
             Some(_) => {
                 let message = format!("{image} is on {node} now, and the kubelet has not looked again");
-                Some(self.told(self.cause(Cause::NotRetried, message)).fix(self.pods.look_again()))
+                Some(self.told(Cause::NotRetried, message).fix(self.pods.look_again()))
             }
             None => self.outdated(reference, store, report),
         }
@@ -124,7 +123,7 @@ impl Placed<'_> {
         let ids =
             format!("the container was made from {}, and the node now has {}", short_id(older), short_id(&current.id));
         // A new pod would pull over the build that was loaded.
-        if pull_policy == "Always" && self.facts.survey.expected_id(image) == Some(&current.id) {
+        if pull_policy == "Always" && self.survey.expected_id(image) == Some(&current.id) {
             return Some(self.pull_always(reference).because([ids]));
         }
         let message = format!("{node} has a newer {image}, but the pod was started with the older content");
@@ -132,10 +131,7 @@ impl Placed<'_> {
     }
 
     fn reloaded(&self, diagnosis: Diagnosis) -> Diagnosis {
-        let (image, on) = (&self.container.image, [self.node]);
-        match self.nodes.replace_broken(image, &on, self.nodes.supply(image, &on)) {
-            fix if fix.is_empty() => diagnosis.advise("build or pull it on the host, and load it again").fix(fix),
-            fix => diagnosis.fix(self.then_restart(fix)),
-        }
+        let fix = self.nodes.replace_broken(self.image, &[self.node], self.nodes.supply(self.image, &[self.node]));
+        diagnosis.fix_or_advise(self.then_restart(fix), "build or pull it on the host, and load it again")
     }
 }

@@ -24,13 +24,9 @@ impl Proxy {
             true => format!("cat /proc/$(pidof -s {})/environ", store::of(node).daemon()),
             false => "cat /proc/self/environ".to_owned(),
         };
-        let environment = node.output(Command::of(["sh", "-c", &read])).await;
-        let is_set = |variable: &&str| {
-            variable
-                .split_once('=')
-                .is_some_and(|(name, value)| name.to_lowercase().ends_with("_proxy") && !value.is_empty())
-        };
-        let environment = environment.unwrap_or_default();
+        let environment = node.output(Command::of(["sh", "-c", &read])).await.unwrap_or_default();
+        let is_a_proxy = |(name, value): (&str, &str)| name.to_lowercase().ends_with("_proxy") && !value.is_empty();
+        let is_set = |variable: &&str| variable.split_once('=').is_some_and(is_a_proxy);
         // k3s hands a variable with this prefix to its containerd alone.
         let variables = environment.split('\0').map(|variable| variable.trim_start_matches("CONTAINERD_"));
         Self(variables.filter(is_set).map(text::without_secrets).collect())

@@ -2,15 +2,8 @@
 
 use loadproof_model::reference::Reference;
 
-use super::{
-    placed::Placed,
-    pull_error::PullError,
-    report::{Cause, Diagnosis},
-};
-use crate::{
-    fix::desktop::Desktop,
-    survey::{Kinship, Near},
-};
+use super::{Cause, Diagnosis, placed::Placed, pull_error::PullError, pull_secret::PullSecret};
+use crate::{fix::desktop::Desktop, survey::Kinship, workload::Subject};
 
 impl Placed<'_> {
     /// Puts what stopped the pull beside the reason, if there is one, why no pull should have been needed.
@@ -19,29 +12,27 @@ impl Placed<'_> {
         let (needless, mut pull) = match (needless, pull) {
             (Some(needless), Some(pull)) => (needless, pull),
             (None, Some(pull)) if !matches!(pull.cause, Cause::NoSuchTag | Cause::NeverLoaded) => {
-                return vec![pull.because(self.nearest_name())];
+                return vec![pull.because(self.survey.nearest(self.image))];
             }
             (one, other) => return one.or(other).into_iter().collect(),
         };
+        let is_on_host = self.survey.host_image(self.image).is_some();
         match pull.cause {
-            Cause::NoSuchTag if needless.cause == Cause::NeverLoaded && self.is_on_no_host() => vec![pull],
+            Cause::NoSuchTag if needless.cause == Cause::NeverLoaded && !is_on_host => vec![pull],
             // Nobody meant a registry to have it.
             Cause::NoSuchTag | Cause::NeverLoaded => vec![needless],
             Cause::Proxy if needless.cause == Cause::PullAlways => vec![needless],
             // A load would meet the same, or the pod was plainly meant to pull.
-            Cause::DiskFull
-            | Cause::UnpackFailed
-            | Cause::WrongPullSecret
-            | Cause::PlainHttp
-            | Cause::UntrustedCertificate
-                if needless.cause == Cause::NeverLoaded && (!pull.fix.is_empty() || pull.cause == Cause::DiskFull) =>
+            Cause::DiskFull if needless.cause == Cause::NeverLoaded => vec![pull],
+            Cause::UnpackFailed | Cause::WrongPullSecret | Cause::PlainHttp | Cause::UntrustedCertificate
+                if needless.cause == Cause::NeverLoaded && !pull.fix.is_empty() =>
             {
                 vec![pull]
             }
             _ => {
                 if !needless.fix.is_empty() {
                     // Advice on setting a variable means nothing without the line that reads it.
-                    let needs_its_fix = std::mem::take(&mut pull.fix).needs_a_variable();
+                    let needs_its_fix = !std::mem::take(&mut pull.fix).needs().is_empty();
                     pull.advice.take_if(|_| needs_its_fix);
                 }
                 vec![needless, pull]
@@ -49,18 +40,14 @@ impl Placed<'_> {
         }
     }
 
-    fn is_on_no_host(&self) -> bool {
-        self.facts.survey.host_image(&self.container.image).is_none()
-    }
-
     fn failed_pull(&self, reference: &Reference) -> Option<Diagnosis> {
-        let (image, node, registry) = (&self.container.image, self.node, &reference.registry);
-        let found = |cause, message: String| self.told(self.cause(cause, message));
+        let (image, node, registry) = (self.image, self.node, &reference.registry);
+        let found = |cause, message: String| self.told(cause, message);
         Some(match PullError::of(self.container.pull_error()?, reference)? {
             PullError::NotThere => self.not_there(reference),
             PullError::Denied => self.denied(reference),
-            PullError::DiskFull => self.told(self.disk_full()),
-            PullError::Unpack => self.told(self.unpack_failed()),
+            PullError::DiskFull => self.disk_full().because(self.kubelets_words()),
+            PullError::Unpack => self.unpack_failed().because(self.kubelets_words()),
             PullError::RateLimit => self.through_the_host(
                 found(Cause::RateLimit, format!("{registry} limits pulls, and {node} has used up its share")),
                 "log in to the registry on the host, which raises the limit there; or wait",
@@ -101,30 +88,69 @@ impl Placed<'_> {
                     .advise("renew it for that name, or correct the node's clock")
             }
             PullError::NoPlatform => {
-                let platform = self.platform().unwrap_or("the node's platform");
-                let message = format!("{registry} has {image}, but no build of it for {platform}");
-                self.rebuilt(found(Cause::NoBuildForPlatform, message), "choose a tag that has one, or build it yourself")
+                let platform = self.platform().unwrap_or("the node's platform".to_owned());
+                found(Cause::NoBuildForPlatform, format!("{registry} has {image}, but no build of it for {platform}"))
+                    .advise("choose a tag that has one, or build it yourself")
+                    .fix(self.rebuild())
             }
         })
     }
 
+    fn proxy(&self, reference: &Reference) -> Option<Diagnosis> {
+        let proxy = self.facts.proxies.get(self.node).cloned().unwrap_or_default();
+        let setting = proxy.blamed_for(self.container.pull_error()?, reference)?;
+        let is_loopback = ["localhost", "127.0.0.1"].iter().any(|host| setting.contains(host));
+        let found = self
+            .told(Cause::Proxy, format!("{} pulls {} through a proxy, which fails", self.node, self.image))
+            .because([format!("its containerd has {setting}")])
+            .because(is_loopback.then_some("inside a node, that address is the node itself"));
+        Some(found.advise(format!(
+            "pull it on the host and load it; or create the cluster again with {} in NO_PROXY, \
+             or with a proxy that nodes can reach",
+            reference.registry
+        )))
+    }
+
+    fn denied(&self, reference: &Reference) -> Diagnosis {
+        let (Subject { namespace, pull_secrets, .. }, registry) = (self.subject, &reference.registry);
+        let secret = |name: &String| self.facts.secrets.get(&(namespace.clone(), name.clone()));
+        let evidence = pull_secrets.iter().filter_map(|name| {
+            Some(match secret(name)? {
+                PullSecret::Absent => format!("there is no secret {name} in namespace {namespace}"),
+                PullSecret::Unread(why) => format!("cannot read the secret {name}: {why}"),
+                PullSecret::Unusable => format!("the secret {name} is no docker-registry secret, so it is ignored"),
+                PullSecret::For(hosts) if hosts.is_empty() => format!("the secret {name} holds no login"),
+                PullSecret::For(hosts) => format!("the secret {name} has a login for {}", hosts.join(", ")),
+            })
+        });
+        let absent = pull_secrets.iter().find(|name| secret(name) == Some(&PullSecret::Absent));
+        let (cause, lack) = match absent {
+            Some(_) => (Cause::NoPullSecret, "a pull secret that the pod names does not exist"),
+            None if pull_secrets.is_empty() => (Cause::NoPullSecret, "the pod has no pull secret"),
+            None => (Cause::WrongPullSecret, "takes none of the pod's pull secrets"),
+        };
+        self.told(cause, format!("{registry} denies {}, and {lack}", self.image))
+            .because(evidence)
+            .because(["a registry may answer the same for a repository that does not exist, so check the name too"])
+            .advise("set REGISTRY_USER and REGISTRY_PASSWORD to a login that may pull it")
+            .fix(self.pods.log_in(registry, absent.map(String::as_str)))
+    }
+
     fn not_there(&self, reference: &Reference) -> Diagnosis {
-        let (image, registry) = (&self.container.image, &reference.registry);
+        let (image, registry) = (self.image, &reference.registry);
         let is_local_name =
             registry == "localhost" || self.container.pull_error().is_some_and(|said| said.contains("denied"));
-        if is_local_name && self.facts.survey.nearest(image).is_none() {
+        if is_local_name && self.survey.nearest(image).is_none() {
             return self.never_loaded();
         }
-        let found = self.told(self.cause(Cause::NoSuchTag, format!("{registry} has no {image}")));
+        let found = self.told(Cause::NoSuchTag, format!("{registry} has no {image}"));
         self.or_the_nearest(found.advise("check the name, or push or load an image under it"))
     }
 
     /// Names what may have been meant. It is offered only where the tag that was asked for is known not to exist.
     pub(super) fn or_the_nearest(&self, found: Diagnosis) -> Diagnosis {
-        let Some(Near { name, kinship, .. }) = self.facts.survey.nearest(&self.container.image) else {
-            return found;
-        };
-        let found = found.because(self.nearest_name());
+        let Some(near) = self.survey.nearest(self.image) else { return found };
+        let (found, name, kinship) = (found.because([&near]), near.name, near.kinship);
         let is_a_slip =
             kinship == Kinship::BuiltHere || (found.cause == Cause::NoSuchTag && kinship != Kinship::SimilarRepository);
         let set = self.pods.use_loaded(Some(&name));
@@ -138,17 +164,13 @@ impl Placed<'_> {
 
     /// Has the host pull what the node cannot.
     fn through_the_host(&self, found: Diagnosis, advice: &str) -> Diagnosis {
-        found.advise(advice).fix(self.then_use_it(self.nodes.pull_on_the_host(&self.container.image)))
-    }
-
-    fn nearest_name(&self) -> Option<String> {
-        Some(self.facts.survey.nearest(&self.container.image)?.to_string())
+        found.advise(advice).fix(self.then_use_it(self.nodes.pull_on_the_host(self.image)))
     }
 
     /// Whether the nodes have no settings for a registry, and would read new ones. containerd 1 does only when told to.
     fn takes_settings_for(&self, registry: &str) -> bool {
-        let object = self.facts.objects.get(self.node).and_then(|object| object.as_ref().ok());
-        object.is_some_and(|object| !object.runtime.starts_with("containerd://1."))
+        let runtime = self.facts.node_info(self.node).map(|info| info.container_runtime_version);
+        runtime.is_some_and(|runtime| !runtime.starts_with("containerd://1."))
             && self.facts.registries_without_settings.contains(registry)
     }
 

@@ -108,6 +108,11 @@ impl Diagnosis {
         Self { fix, ..self }
     }
 
+    /// The advice stands in for a fix that has no step.
+    pub(super) fn fix_or_advise(self, fix: Fix, advice: impl Into<String>) -> Self {
+        if fix.is_empty() { self.advise(advice).fix(fix) } else { self.fix(fix) }
+    }
+
     /// What it says, whichever node it is on.
     fn gist(&self) -> (Cause, &str, Vec<&str>) {
         let words = self.message.split([' ', ',']).filter(|word| *word != self.node);
@@ -141,10 +146,9 @@ impl Report {
             }
         }
         // One new pod serves all of its containers.
-        for found in merged.into_iter().rev() {
-            let mut fix = found.fix.clone();
-            self.causes.iter().for_each(|later| fix.leave_replacing_to(&later.fix));
-            self.causes.insert(0, found.fix(fix));
+        for mut found in merged.into_iter().rev() {
+            self.causes.iter().for_each(|later| found.fix.leave_replacing_to(&later.fix));
+            self.causes.insert(0, found);
         }
         for lines in [&mut self.warnings, &mut self.doubts] {
             lines.sort();

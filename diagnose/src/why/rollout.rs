@@ -2,16 +2,13 @@
 
 use loadproof_model::{judge::lookup_name, text::short_id};
 
-use super::{
-    placed::Placed,
-    report::{Cause, Diagnosis, Report},
-};
-use crate::workload::{Container, Kind, Revision};
+use super::{Cause, Diagnosis, Report, placed::Placed};
+use crate::workload::{Container, Kind, Revision, Subject};
 
 impl Placed<'_> {
     /// A pod whose image or pull policy is not the one that its owner's template has.
     pub(super) fn unlike_its_template(&self, report: &mut Report) -> Option<Diagnosis> {
-        let (container, owner) = (self.container, &self.subject.owner);
+        let (container, Subject { label: pod, owner, refusal, .. }) = (self.container, self.subject);
         let (image, policy) = container.unlike_its_template()?;
         let maker = owner.cron_job.as_ref().unwrap_or(&owner.target);
         let (own, planned) = match lookup_name(image) == lookup_name(&container.image) {
@@ -19,37 +16,32 @@ impl Placed<'_> {
             false => (container.image.clone(), image),
         };
         let message = format!("the pod has {own}, but the template of {maker} says {planned}");
-        let found = self.told(self.cause(Cause::TemplateDiffers, &message));
+        let found = self.told(Cause::TemplateDiffers, &message);
         if container.is_rewritten {
             // Many clusters send every pull through a mirror, which is wrong only for an image of this machine.
-            if self.facts.survey.host_image(image).is_none() {
-                report
-                    .warnings
-                    .push(format!("{}: {message}, as an admission controller changes it", self.subject.label));
+            if self.survey.host_image(image).is_none() {
+                report.warnings.push(format!("{pod}: {message}, as an admission controller changes it"));
                 return None;
             }
             let found = found.because(["an admission controller changes it in every new pod, as a dry run shows"]);
             return Some(found.advise("exempt this image or this namespace from that webhook or policy"));
         }
-        Some(match (&owner.complaint, &owner.revision, &self.subject.refusal) {
+        Some(match (&owner.complaint, &owner.revision, refusal) {
             _ if owner.is_paused => found.advise(format!("{} is paused; resume it when it is to change", owner.target)),
             (Some(why), ..) | (.., Some(why)) => found.because([format!("no new pod can be made: {why}")]),
             (_, Revision::Earlier(_), _) if owner.target.kind == Kind::Deployment => {
                 found.because(["its rollout has not made a new pod yet"])
             }
             _ => {
+                let is_there = !self.nodes.all().is_empty() && self.nodes.lacking(image).is_empty();
+                let is_pulled = self.survey.is_served(image) && policy != "Never";
+                let (supply, renew) = (self.supply(image), self.pods.renew(image, policy));
                 let found =
                     found.because(["the pod was edited, or it is older than the template and was not replaced"]);
-                let is_there = !self.nodes.all().is_empty() && self.nodes.lacking(image).is_empty();
-                match self.supply(image) {
-                    _ if is_there || self.facts.survey.is_served(image) && policy != "Never" => {
-                        found.fix(self.pods.renew(image, policy))
-                    }
-                    fix if fix.is_empty() => {
-                        found.advise(format!("build or pull {image}, load it, and ask again")).fix(fix)
-                    }
-                    fix => found.fix(fix.then(self.pods.renew(image, policy))),
+                if is_there || is_pulled {
+                    return Some(found.fix(renew));
                 }
+                found.fix_or_advise(supply.then(renew), format!("build or pull {image}, load it, and ask again"))
             }
         })
     }
@@ -65,10 +57,8 @@ impl Placed<'_> {
         }
         let kept = earlier.values().next()?;
         let id = short_id(self.facts.id_of(ran).rsplit('@').next()?);
-        Some(
-            self.cause(Cause::NewBuildCrashes, format!("the new build of {image} ({id}) starts, and crashes"))
-                .because([format!("{kept} keeps the earlier build until a new pod is ready")])
-                .advise("correct the program or its settings; a restart would only crash again"),
-        )
+        let found = self.cause(Cause::NewBuildCrashes, format!("the new build of {image} ({id}) starts, and crashes"));
+        let found = found.because([format!("{kept} keeps the earlier build until a new pod is ready")]);
+        Some(found.advise("correct the program or its settings; a restart would only crash again"))
     }
 }

@@ -9,7 +9,7 @@ use loadproof_cluster::{
 use loadproof_model::{
     cell::{ProviderKind, RuntimeKind},
     exit::Exit,
-    judge::{Content, Evidence, Wanted, judge},
+    judge::{Evidence, Wanted, judge},
     witness::{
         ContainerFate,
         store::{CriImage, Details, Store},
@@ -17,14 +17,10 @@ use loadproof_model::{
 };
 use rstest::rstest;
 
-use super::{
-    diagnosis::diagnose,
-    facts::Facts,
-    report::{Cause, Report},
-};
+use super::{Cause, Report, diagnosis::diagnose, facts::Facts};
 use crate::{
     fix::nodes::Nodes,
-    survey::Source,
+    survey::{Source, content},
     workload::{Container, List, Revision, Subject},
 };
 
@@ -61,17 +57,20 @@ fn docker() -> Runtime {
     Runtime::of_client(RuntimeKind::Docker, "unused")
 }
 
+fn add_image(store: &mut Store, name: &str, digit: &str) {
+    store.names.insert(name.to_owned());
+    store.details.insert(name.to_owned(), Details::default());
+    store.images.push(CriImage { id: id(digit), repo_tags: vec![name.to_owned()], ..CriImage::default() });
+}
+
 /// The node `worker` and the host each have the image with this ID, or not at all.
 fn facts(on_node: Option<&str>, on_host: Option<&str>) -> Facts {
     let (mut store, mut facts) = (Store::default(), Facts::default());
     if let Some(digit) = on_node {
-        store.names.insert(IMAGE.to_owned());
-        store.details.insert(IMAGE.to_owned(), Details::default());
-        store.images.push(CriImage { id: id(digit), repo_tags: vec![IMAGE.to_owned()], ..CriImage::default() });
+        add_image(&mut store, IMAGE, digit);
     }
     let on_host = on_host.map(|digit| HostImage { host: docker(), name: IMAGE.parse().unwrap(), listed_id: id(digit) });
-    let content = on_host.as_ref().map(|image| Content { id: image.listed_id.clone(), marker: None });
-    facts.survey.wanted = vec![Wanted::new(IMAGE, content)];
+    facts.survey.wanted = vec![Wanted::new(IMAGE, on_host.as_ref().map(|image| content(&image.listed_id)))];
     facts.survey.on_host.extend(on_host.map(|image| (IMAGE.to_owned(), image)));
     facts.survey.evidence = vec![Evidence { node: "worker".to_owned(), store: Some(store), ..Evidence::default() }];
     facts.findings = judge(&facts.survey.wanted, None, &facts.survey.evidence).findings;
@@ -179,13 +178,7 @@ fn two_containers_with_a_cause_each_restart_their_workload_once() {
     let init = Container { name: "init".into(), list: List::Init, image: "other:v1".into(), ..running("c") };
     subject.containers.insert(0, init);
     let mut facts = facts(Some("a"), Some("b"));
-    let store = facts.survey.evidence[0].store.as_mut().unwrap();
-    store.names.insert("docker.io/library/other:v1".into());
-    store.images.push(CriImage {
-        id: id("d"),
-        repo_tags: vec!["docker.io/library/other:v1".into()],
-        ..CriImage::default()
-    });
+    add_image(facts.survey.evidence[0].store.as_mut().unwrap(), "docker.io/library/other:v1", "d");
     let report = why(&[subject], &facts);
     assert_eq!(causes(&report), [Cause::PodOutdated, Cause::Stale]);
     assert_eq!(lines(&report), [LOAD, "kubectl -n shop rollout restart deployment/web"]);
@@ -204,7 +197,7 @@ fn an_old_pod_of_a_rollout_is_neither_blamed_nor_cleared() {
 #[case::without_a_blob(None, &[])]
 fn an_image_is_copied_only_from_a_node_that_has_every_blob(#[case] export: Option<Command>, #[case] expected: &[&str]) {
     let (mut facts, copy) = (facts(None, None), StoredCopy { export, ..StoredCopy::default() });
-    let source = Source { cluster: None, node: "other".into(), copy, runtime: "docker".into() };
+    let source = Source { cluster: None, node: "other".into(), copy, runtime: RuntimeKind::Docker };
     facts.survey.sources.insert(IMAGE.to_owned(), vec![source]);
     let report = why(&[subject("web-0", container("Never", Some(ContainerFate::NeverPull), None))], &facts);
     assert_eq!((causes(&report), lines(&report)), (vec![Cause::OtherNodesOnly], expected.to_vec()));
@@ -224,12 +217,8 @@ fn the_host_is_not_told_to_pull_what_may_be_a_slip(#[case] on_node: &[&str], #[c
 
 #[test]
 fn one_cause_in_two_pods_is_told_once() {
-    let pods = ["web-0", "web-1"].map(|name| Subject {
-        name: name.into(),
-        label: name.into(),
-        ..subject("sts/web", running("a"))
-    });
-    let report = why(&pods, &facts(Some("a"), Some("b")));
+    let pod = |name: &str| Subject { name: name.into(), label: name.into(), ..subject("sts/web", running("a")) };
+    let report = why(&["web-0", "web-1"].map(pod), &facts(Some("a"), Some("b")));
     let [only] = &report.causes[..] else { panic!("{report:?}") };
     assert_eq!((only.pods.len(), only.fix.lines().len(), only.fix.lines()[0]), (2, 3, LOAD));
 }

@@ -1,11 +1,10 @@
 //! Finds the pods that a question means.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::{
     Api, Client, ResourceExt,
     api::{DynamicObject, ListParams},
-    core::Selector,
 };
 use loadproof_cluster::api::in_words;
 use loadproof_model::{Error::BadInput, text};
@@ -14,29 +13,27 @@ use super::target::{Kind, Pods, Target};
 
 /// With no namespace, it looks in all.
 pub(crate) async fn pods(client: &Client, namespace: Option<&str>, wanted: &Pods) -> Result<Vec<Pod>> {
-    let mut found = Vec::new();
-    match (wanted, namespace) {
-        (Pods::Troubled, _) => {
-            found = list(client, namespace, ListParams::default()).await?;
-            found.retain(is_troubled);
+    match wanted {
+        Pods::Troubled => {
+            Ok(list(client, namespace, ListParams::default()).await?.into_iter().filter(is_troubled).collect())
         }
-        (Pods::Labelled(selector), _) => {
-            found = list(client, namespace, ListParams::default().labels(selector)).await?;
-            if found.is_empty() {
-                let place = namespace.map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
-                bail!(BadInput(format!("no pod in {place} matches {selector}")));
-            }
+        Pods::Labelled(selector) => {
+            let found = list(client, namespace, ListParams::default().labels(selector)).await?;
+            let place = namespace.map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
+            ensure!(!found.is_empty(), BadInput(format!("no pod in {place} matches {selector}")));
+            Ok(found)
         }
-        (Pods::Of(_), None) => bail!(BadInput("a name means nothing across namespaces; use -n, not -A".to_owned())),
-        (Pods::Of(targets), Some(namespace)) => {
+        Pods::Of(targets) => {
+            let refusal = BadInput("a name means nothing across namespaces; use -n, not -A".to_owned());
+            let (namespace, mut found) = (namespace.ok_or(refusal)?, Vec::new());
             for target in targets {
                 found.extend(of(client, namespace, target).await?);
             }
             found.sort_by_key(Pod::name_any);
             found.dedup_by_key(|pod| pod.name_any());
+            Ok(found)
         }
     }
-    Ok(found)
 }
 
 pub(super) async fn list(client: &Client, namespace: Option<&str>, params: ListParams) -> Result<Vec<Pod>> {
@@ -48,11 +45,18 @@ pub(super) async fn list(client: &Client, namespace: Option<&str>, params: ListP
     Ok(listed.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).collect())
 }
 
+pub(super) fn objects(client: &Client, namespace: &str, kind: Kind) -> Api<DynamicObject> {
+    Api::namespaced_with(client.clone(), namespace, &kind.resource())
+}
+
+pub(super) async fn get(client: &Client, namespace: &str, target: &Target) -> Result<Option<DynamicObject>> {
+    let object = objects(client, namespace, target.kind).get_opt(&target.name).await;
+    object.map_err(in_words).with_context(|| format!("cannot read {target}"))
+}
+
 async fn of(client: &Client, namespace: &str, target: &Target) -> Result<Vec<Pod>> {
-    let objects = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &target.kind.resource());
-    let object = objects.get_opt(&target.name).await.map_err(in_words);
-    let Some(object) = object.with_context(|| format!("cannot read {target}"))? else {
-        let Ok(others) = objects.list_metadata(&ListParams::default()).await else {
+    let Some(object) = get(client, namespace, target).await? else {
+        let Ok(others) = objects(client, namespace, target.kind).list_metadata(&ListParams::default()).await else {
             bail!(BadInput(format!("there is no {target} in namespace {namespace}")));
         };
         let names: Vec<String> = others.iter().map(ResourceExt::name_any).collect();
@@ -70,7 +74,7 @@ async fn of(client: &Client, namespace: &str, target: &Target) -> Result<Vec<Pod
     };
     let mut found = Vec::new();
     for owner in &selected {
-        found.extend(list(client, Some(namespace), ListParams::default().labels_from(&selector_of(owner)?)).await?);
+        found.extend(list(client, Some(namespace), selected_by(owner)?).await?);
     }
     if found.is_empty() {
         let conditions = object.data["status"]["conditions"].as_array().into_iter().flatten();
@@ -81,13 +85,14 @@ async fn of(client: &Client, namespace: &str, target: &Target) -> Result<Vec<Pod
     Ok(found)
 }
 
-pub(super) fn selector_of(owner: &DynamicObject) -> Result<Selector> {
-    Ok(Selector::try_from(serde_json::from_value::<LabelSelector>(owner.data["spec"]["selector"].clone())?)?)
+pub(super) fn selected_by(owner: &DynamicObject) -> Result<ListParams> {
+    let selector: LabelSelector = serde_json::from_value(owner.data["spec"]["selector"].clone())?;
+    Ok(ListParams::default().labels_from(&selector.try_into()?))
 }
 
 /// A CronJob's newest Job, and each earlier one that has not ended.
 async fn present_jobs(client: &Client, namespace: &str, cron_job: &DynamicObject) -> Result<Vec<DynamicObject>> {
-    let jobs = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &Kind::Job.resource());
+    let jobs = objects(client, namespace, Kind::Job);
     let mut jobs = jobs.list(&ListParams::default()).await.map_err(in_words).context("cannot list the jobs")?.items;
     jobs.retain(|job| job.owner_references().iter().any(|owner| Some(&owner.uid) == cron_job.metadata.uid.as_ref()));
     jobs.sort_by_key(DynamicObject::creation_timestamp);

@@ -131,11 +131,6 @@ impl Container {
         differs.then_some((image, policy))
     }
 
-    /// The first word of the `command` that the pod gives it in place of the image's.
-    pub(crate) fn program(&self) -> Option<&str> {
-        self.spec["command"][0].as_str()
-    }
-
     /// Where the pod mounts volumes in it.
     pub(crate) fn mounts(&self) -> impl Iterator<Item = &str> {
         self.spec["volumeMounts"].as_array().into_iter().flatten().filter_map(|mount| mount["mountPath"].as_str())
@@ -160,18 +155,16 @@ impl Container {
         let shown = log.as_ref().ok().map(|log| text::without_secrets(&text::tail(log, LINES_SHOWN)));
         crash.last_lines = shown.map(|shown| shown.lines().map(str::to_owned).collect());
         let code = crash.exit_code;
-        match log {
+        match &log {
             _ if self.is_running || code == 0 || crash.reason == "OOMKilled" => {}
             Err(why) => self.mystery = Some(format!("it exited {code}, and its log cannot be read: {why}")),
-            Ok(log) => match StartError::of_log(&log, code) {
-                Some((error, line)) => {
-                    (self.failure, self.has_worked) = (Some((error, format!("its log says: {line}"))), false);
-                }
-                None if matches!(code, 126 | 127) => {
-                    self.mystery = Some(format!("it exited {code}, as a shell does when it cannot run a program"));
-                }
-                None => {}
-            },
+            Ok(log) if let Some((error, line)) = StartError::of_log(log, code) => {
+                (self.failure, self.has_worked) = (Some((error, format!("its log says: {line}"))), false);
+            }
+            Ok(_) if matches!(code, 126 | 127) => {
+                self.mystery = Some(format!("it exited {code}, as a shell does when it cannot run a program"));
+            }
+            Ok(_) => {}
         }
     }
 
@@ -209,15 +202,14 @@ impl Container {
         if self.is_running || matches!(self.stuck, Some(ContainerFate::NeverPull | ContainerFate::PullFailed(_))) {
             return;
         }
-        let not_started = [(waiting.reason, waiting.message), (ended.reason, ended.message)].into_iter().find_map(
-            |(reason, message)| {
-                let (reason, message) = (reason?, message.unwrap_or_default());
-                // As in "container has runAsNonRoot and image will run as root".
-                let is_the_images_user = reason == "CreateContainerConfigError" && message.contains(" image ");
-                (NOT_STARTED.contains(&&*reason) || is_the_images_user).then(|| format!("{reason}: {message}"))
-            },
-        );
-        let Some(said) = not_started else { return };
+        let not_started = |reason: Option<String>, message: Option<String>| {
+            let (reason, message) = (reason?, message.unwrap_or_default());
+            // As in "container has runAsNonRoot and image will run as root".
+            let is_the_images_user = reason == "CreateContainerConfigError" && message.contains(" image ");
+            (NOT_STARTED.contains(&&*reason) || is_the_images_user).then(|| format!("{reason}: {message}"))
+        };
+        let said = not_started(waiting.reason, waiting.message).or(not_started(ended.reason, ended.message));
+        let Some(said) = said else { return };
         // An earlier crash is not what holds it up now.
         self.has_worked = self.crash.take().is_some();
         match StartError::of_message(&said) {

@@ -2,19 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DynamicObject, ListParams},
-};
+use kube::{Client, ResourceExt, api::DynamicObject};
 use loadproof_cluster::{api::in_words, witness::pod::statuses};
 use serde_json::Value;
 
-use super::{
-    choice,
-    target::{Kind, Target},
-};
+use super::{Kind, Target, choice};
 
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
@@ -59,13 +53,15 @@ impl Default for Revision {
 }
 
 /// A controller with all that it owns, read once for all of its pods.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Family {
-    /// The pod's controller, then that one's.
-    pub owners: Vec<(Target, DynamicObject)>,
-    pub pods: Vec<Pod>,
+    /// The highest controller above the pods that is no CronJob.
+    target: Target,
+    object: DynamicObject,
+    cron_job: Option<(Target, DynamicObject)>,
+    pods: Vec<Pod>,
     /// The ReplicaSet of a Deployment's present template.
-    pub current_set: Option<String>,
+    current_set: Option<String>,
 }
 
 impl Owner {
@@ -73,13 +69,15 @@ impl Owner {
         self.target.kind == Kind::Pod && self.unknown_controller.is_none()
     }
 
+    /// Whether a change to the pod takes deleting its owner, and creating that anew.
+    pub(crate) fn is_made_again(&self) -> bool {
+        self.is_bare() || self.target.kind == Kind::Job
+    }
+
     /// Pure. `family` is `None` if the pod has no controller that we know and could read.
     pub(super) fn of(pod: &Pod, family: Option<&Family>) -> Self {
         let debugged = |pods: &[Pod]| pods.iter().find(|pod| is_debugged(pod)).map(Pod::name_any);
-        let is_changeable = |(target, _): &&(Target, DynamicObject)| target.kind != Kind::CronJob;
-        let Some((family, (target, object))) =
-            family.and_then(|all| Some((all, all.owners.iter().rfind(is_changeable)?)))
-        else {
+        let Some(family @ Family { target, object, cron_job, pods, .. }) = family else {
             let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
             return Self {
                 target: Target { kind: Kind::Pod, name: pod.name_any() },
@@ -88,10 +86,11 @@ impl Owner {
                 ..Self::default()
             };
         };
-        let (spec, cron_job) = (&object.data["spec"], family.owners.iter().find(|owner| !is_changeable(owner)));
-        let conditions = || object.data["status"]["conditions"].as_array().into_iter().flatten();
+        let (spec, status, cron_job) = (&object.data["spec"], &object.data["status"], cron_job.as_ref());
+        let conditions = || status["conditions"].as_array().into_iter().flatten();
         let holding = |kind: &str| conditions().find(|one| one["type"] == kind && one["status"] == "True");
-        let is_at_work = |other: &&Pod| other.uid() != pod.uid() && has_run_a_container(other);
+        let is_at_work = |other: &Pod| other.uid() != pod.uid() && has_run_a_container(other);
+        let has_other_work = status["succeeded"].as_u64() > Some(0) || pods.iter().any(is_at_work);
         // A Job that has got going is to finish as it began.
         let next_run =
             cron_job.filter(|_| !has_run_a_container(pod)).map(|(_, cron)| &cron.data["spec"]["jobTemplate"]["spec"]);
@@ -100,15 +99,13 @@ impl Owner {
             cron_job: cron_job.map(|(target, _)| target.clone()),
             unknown_controller: None,
             template: next_run.unwrap_or(spec)["template"]["spec"].clone(),
-            revision: family.revision_of(pod, target.kind, object),
+            revision: family.revision_of(pod),
             is_paused: spec["paused"] == true || spec["suspend"] == true,
             waits_for_deletion: matches!(target.kind, Kind::StatefulSet | Kind::ReplicaSet)
                 || spec["updateStrategy"]["type"] == "OnDelete",
             is_complete: holding("Complete").is_some(),
-            has_other_work: target.kind == Kind::Job
-                && (object.data["status"]["succeeded"].as_u64() > Some(0)
-                    || family.pods.iter().any(|pod| is_at_work(&pod))),
-            debugged: debugged(&family.pods),
+            has_other_work: target.kind == Kind::Job && has_other_work,
+            debugged: debugged(pods),
             complaint: holding("ReplicaFailure").and_then(|one| one["message"].as_str()).map(str::to_owned),
         }
     }
@@ -117,44 +114,38 @@ impl Owner {
 impl Family {
     /// `None` if the controller is gone.
     pub(super) async fn read(client: &Client, namespace: &str, controller: Target) -> Result<Option<Self>> {
-        let api = |kind: Kind| Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind.resource());
-        let (mut family, mut next) = (Self::default(), Some(controller));
+        let (mut owners, mut next) = (Vec::new(), Some(controller));
         // A ReplicaSet has a Deployment above it, and a Job a CronJob. Nothing that we know goes higher.
-        while let Some(target) = next.take().filter(|_| family.owners.len() < 2) {
-            let object = api(target.kind).get_opt(&target.name).await.map_err(in_words);
-            let Some(object) = object.with_context(|| format!("cannot read {target}"))? else { break };
+        while let Some(target) = next.take().filter(|_| owners.len() < 2) {
+            let Some(object) = choice::get(client, namespace, &target).await? else { break };
             next = known_controller(&object.metadata);
-            family.owners.push((target, object));
+            owners.push((target, object));
         }
-        let Some((target, object)) = family.owners.iter().rfind(|(target, _)| target.kind != Kind::CronJob) else {
-            return Ok(None);
-        };
-        let selected = ListParams::default().labels_from(&choice::selector_of(object)?);
+        let cron_job = owners.iter().find(|(target, _)| target.kind == Kind::CronJob).cloned();
+        let highest = owners.into_iter().rfind(|(target, _)| target.kind != Kind::CronJob);
+        let Some((target, object)) = highest else { return Ok(None) };
+        let (selected, mut current_set) = (choice::selected_by(&object)?, None);
         if target.kind == Kind::Deployment {
-            let sets = api(Kind::ReplicaSet).list_metadata(&selected).await.map_err(in_words)?;
+            let sets = choice::objects(client, namespace, Kind::ReplicaSet).list_metadata(&selected).await;
+            let sets = sets.map_err(in_words)?;
             let revision = object.annotations().get(DEPLOYMENT_REVISION);
-            let is_current = |set: &ObjectMeta| {
-                known_controller(set).as_ref() == Some(target)
-                    && set.annotations.as_ref().and_then(|all| all.get(DEPLOYMENT_REVISION)) == revision
-            };
-            family.current_set = sets.into_iter().find(|set| is_current(&set.metadata)).map(|set| set.name_any());
+            let mut own = sets.iter().filter(|set| known_controller(&set.metadata).as_ref() == Some(&target));
+            let current = own.find(|set| set.annotations().get(DEPLOYMENT_REVISION) == revision);
+            current_set = current.map(ResourceExt::name_any);
         }
-        family.pods = choice::list(client, Some(namespace), selected).await?;
-        Ok(Some(family))
+        let pods = choice::list(client, Some(namespace), selected).await?;
+        Ok(Some(Self { target, object, cron_job, pods, current_set }))
     }
 
-    fn revision_of(&self, pod: &Pod, kind: Kind, owner: &DynamicObject) -> Revision {
+    fn revision_of(&self, pod: &Pod) -> Revision {
+        let update_revision = self.object.data["status"]["updateRevision"].as_str();
+        let generation = self.object.annotations().get("deprecated.daemonset.template.generation");
         let is_current = |pod: &&Pod| {
             let label = |key: &str| pod.labels().get(key).map(String::as_str);
-            let (own, present) = match kind {
+            let (own, present) = match self.target.kind {
                 Kind::Deployment => (pod.owner_references().first().map(|set| &*set.name), self.current_set.as_deref()),
-                Kind::StatefulSet => {
-                    (label("controller-revision-hash"), owner.data["status"]["updateRevision"].as_str())
-                }
-                Kind::DaemonSet => (
-                    label("pod-template-generation"),
-                    owner.annotations().get("deprecated.daemonset.template.generation").map(String::as_str),
-                ),
+                Kind::StatefulSet => (label("controller-revision-hash"), update_revision),
+                Kind::DaemonSet => (label("pod-template-generation"), generation.map(String::as_str)),
                 _ => (None, None),
             };
             present.is_none() || own == present
@@ -162,11 +153,8 @@ impl Family {
         if !is_current(&pod) {
             return Revision::Earlier(self.pods.iter().filter(is_current).map(Pod::name_any).collect());
         }
-        let ids = self
-            .pods
-            .iter()
-            .filter(|other| !is_current(other))
-            .flat_map(|other| statuses(other).map(|status| (status.image_id.clone(), other.name_any())));
+        let earlier = self.pods.iter().filter(|other| !is_current(other));
+        let ids = earlier.flat_map(|other| statuses(other).map(|status| (status.image_id.clone(), other.name_any())));
         Revision::Current(ids.filter(|(id, _)| !id.is_empty()).collect())
     }
 }

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use self::StartError::*;
+
 /// What kept a container's program from running.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum StartError {
@@ -32,36 +34,31 @@ type Sign = (Regex, Meaning);
 
 static OF_THE_RUNTIME: LazyLock<Vec<Sign>> = LazyLock::new(|| {
     signs(&[
-        ("no space left on device|disk quota exceeded", |_| StartError::DiskFull),
-        ("(?i)no command specified", |_| StartError::NoCommand),
-        ("etc/(?:passwd|group): path escapes from parent", |_| StartError::AbsoluteLink),
-        (r"image has non-numeric user \((.*?)\), cannot", StartError::UserIsAName),
-        ("image will run as root", |_| StartError::UserIsRoot),
+        ("no space left on device|disk quota exceeded", |_| DiskFull),
+        ("(?i)no command specified", |_| NoCommand),
+        ("etc/(?:passwd|group): path escapes from parent", |_| AbsoluteLink),
+        (r"image has non-numeric user \((.*?)\), cannot", UserIsAName),
+        ("image will run as root", |_| UserIsRoot),
         (
             r"no (?:users|groups) found|unable to find (?:user|group)|no matching entries in|etc/(?:passwd|group): no such file",
-            |_| StartError::NoSuchUser,
+            |_| NoSuchUser,
         ),
-        ("failed to extract layer|wrong diff id|mismatched image rootfs", |_| StartError::Unpack),
-        (
-            r#"exec: \\*"(.*?)\\*": (?:stat .*: (?:no such file|not a dir)|executable file not found)"#,
-            StartError::NoProgram,
-        ),
-        ("executable file `(.*?)` not found", StartError::NoProgram),
-        (r#"exec: \\*"(.*?)\\*": (?:stat .*: )?(?:permission denied|is a directory)"#, StartError::NotExecutable),
-        ("exec format error", |_| StartError::ForeignProgram),
+        ("failed to extract layer|wrong diff id|mismatched image rootfs", |_| Unpack),
+        (r#"exec: \\*"(.*?)\\*": (?:stat .*: (?:no such file|not a dir)|executable file not found)"#, NoProgram),
+        ("executable file `(.*?)` not found", NoProgram),
+        (r#"exec: \\*"(.*?)\\*": (?:stat .*: )?(?:permission denied|is a directory)"#, NotExecutable),
+        ("exec format error", |_| ForeignProgram),
     ])
 });
 
 /// runc and crun have found the program by then, and tell of a failed `execve` only in the container's log.
 static OF_EXEC: LazyLock<Vec<Sign>> = LazyLock::new(|| {
     signs(&[
-        (r"(?i)^(?:exec |standard_init_linux|\{.msg.:.exec container).*: exec format error", |_| {
-            StartError::ForeignProgram
-        }),
+        (r"(?i)^(?:exec |standard_init_linux|\{.msg.:.exec container).*: exec format error", |_| ForeignProgram),
         (r"(?i)^(?:exec \S+|standard_init_linux.*|.*exec container process .*): no such file or directory", |_| {
-            StartError::NoInterpreter
+            NoInterpreter
         }),
-        (r"^exec (\S+): permission denied$", StartError::NotExecutable),
+        (r"^exec (\S+): permission denied$", NotExecutable),
     ])
 });
 
@@ -71,29 +68,24 @@ static OF_AN_INTERPRETER: LazyLock<Vec<Sign>> = LazyLock::new(|| {
         // BusyBox's shell, Python and Perl, then dash, bash, Ruby and Node.js.
         (
             r#"(?i)^(?:\S*sh: can't open |\S+: can't open file |can't open perl script )['"](.+)['"]: (?:\[Errno 13\] )?Permission denied"#,
-            StartError::Unreadable,
+            Unreadable,
         ),
-        (r"^\S+: 0: cannot open (.+): Permission denied$", StartError::Unreadable),
-        (r"^\S*bash: ([^\s:]+): Permission denied$", StartError::Unreadable),
-        (r"Permission denied -- (\S+) \(LoadError\)", StartError::Unreadable),
-        (r"^Error: EACCES: permission denied, open '(.+\.[cm]?js)'", StartError::Unreadable),
+        (r"^\S+: 0: cannot open (.+): Permission denied$", Unreadable),
+        (r"^\S*bash: ([^\s:]+): Permission denied$", Unreadable),
+        (r"Permission denied -- (\S+) \(LoadError\)", Unreadable),
+        (r"^Error: EACCES: permission denied, open '(.+\.[cm]?js)'", Unreadable),
     ])
 });
 
 /// What shells, `env`, tini and dynamic loaders print before they exit 126 or 127.
 static OF_A_LAUNCHER: LazyLock<Vec<Sign>> = LazyLock::new(|| {
     signs(&[
-        (r"(?:error while loading shared libraries:|Error loading shared library) ([^\s:]+)", StartError::NoLibrary),
-        (r"^\S*env: .*No such file or directory|bad interpreter|required file not found", |_| {
-            StartError::NoInterpreter
-        }),
-        (r"\] exec (\S+) failed: No such file", StartError::NoProgram),
-        (
-            r"^\S+: (?:.*: )?([^\s:]+): (?:command not found|not found|No such file or directory)$",
-            StartError::NoProgram,
-        ),
-        (r"^\S+: (?:.*: )?([^\s:]+): Permission denied$", StartError::NotExecutable),
-        (r"(?i)exec format error$", |_| StartError::ForeignProgram),
+        (r"(?:error while loading shared libraries:|Error loading shared library) ([^\s:]+)", NoLibrary),
+        (r"^\S*env: .*No such file or directory|bad interpreter|required file not found", |_| NoInterpreter),
+        (r"\] exec (\S+) failed: No such file", NoProgram),
+        (r"^\S+: (?:.*: )?([^\s:]+): (?:command not found|not found|No such file or directory)$", NoProgram),
+        (r"^\S+: (?:.*: )?([^\s:]+): Permission denied$", NotExecutable),
+        (r"(?i)exec format error$", |_| ForeignProgram),
     ])
 });
 
@@ -130,7 +122,7 @@ fn first_sign(signs: &[Sign], text: &str) -> Option<StartError> {
 mod tests {
     use rstest::rstest;
 
-    use super::{StartError::*, *};
+    use super::*;
 
     #[rstest]
     #[case("failed to generate spec: no command specified", Some(NoCommand))]

@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod, PodSpec};
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, LogParams},
 };
 use loadproof_cluster::api::in_words;
 use loadproof_model::{judge::lookup_name, text, witness::ContainerFate};
+use serde_json::Value;
 
 use super::{
     admission,
     container::{Container, List},
     owner::{Family, Owner, known_controller},
-    target::Kind,
 };
 
 const REQUESTS_AT_ONCE: usize = 16;
@@ -46,13 +46,6 @@ pub(crate) struct Subject {
     pub refusal: Option<String>,
     /// What the API server would not show of it.
     pub unread: Vec<String>,
-}
-
-impl Subject {
-    /// Whether its containers may have written what lasts only as long as the pod.
-    pub(crate) fn has_scratch_data(&self) -> bool {
-        self.has_empty_dirs && self.containers.iter().any(|one| one.list == List::Main && one.has_worked)
-    }
 }
 
 pub(crate) async fn describe(client: &Client, pods: Vec<Pod>) -> Result<Vec<Subject>> {
@@ -89,11 +82,16 @@ async fn describe_one(client: &Client, pod: Pod, owner: Owner, mut unread: Vec<S
     let is_held_up = spec.node_name.is_some() && containers.iter().all(is_untried);
     let mut warnings = Vec::new();
     if is_held_up || containers.iter().any(|one| one.pull_error().is_some()) {
-        let events = warnings_about(client, &pod).await;
-        warnings = unless_refused(events, &format!("the events of {name}"), &mut unread)?.unwrap_or_default();
+        match warnings_about(client, &pod).await {
+            // A refusal leaves the rest worth reading. A server that does not answer would only keep the user waiting.
+            Err(refusal @ kube::Error::Api(_)) => {
+                unread.push(format!("cannot read the events of {name}: {}", in_words(refusal)));
+            }
+            events => warnings = events.map_err(in_words).context(format!("cannot read the events of {name}"))?,
+        }
     }
     for container in &mut containers {
-        blame_an_image_volume(container, &spec);
+        blame_an_image_volume(container, &fields);
         // While it backs off, an older kubelet keeps the pull's own error only in an event.
         let start = format!("Failed to pull image {:?}", container.image);
         if let Some(ContainerFate::PullFailed(said)) = &mut container.stuck
@@ -108,9 +106,8 @@ async fn describe_one(client: &Client, pod: Pod, owner: Owner, mut unread: Vec<S
 
     let has_finished = owner.is_complete || status.phase.as_deref() == Some("Succeeded");
     let may_be_changed = |one: &Container| one.unlike_its_template().is_some() || one.pull_policy == "Always";
-    let is_made_again = owner.is_bare() || owner.target.kind == Kind::Job;
     let mut refusal = None;
-    if !has_finished && (is_made_again || containers.iter().any(may_be_changed)) {
+    if !has_finished && (owner.is_made_again() || containers.iter().any(may_be_changed)) {
         refusal = admission::try_out(client, &pod, &mut containers).await.err();
     }
     let unscheduled = status.conditions.into_iter().flatten().find(|condition| condition.type_ == "PodScheduled");
@@ -136,20 +133,9 @@ async fn describe_one(client: &Client, pod: Pod, owner: Owner, mut unread: Vec<S
     })
 }
 
-/// A refusal leaves the rest worth reading. A server that does not answer would only keep the user waiting.
-fn unless_refused<T>(answer: kube::Result<T>, what: &str, unread: &mut Vec<String>) -> Result<Option<T>> {
-    match answer {
-        Err(refusal @ kube::Error::Api(_)) => {
-            unread.push(format!("cannot read {what}: {}", in_words(refusal)));
-            Ok(None)
-        }
-        answer => answer.map(Some).map_err(in_words).with_context(|| format!("cannot read {what}")),
-    }
-}
-
 /// The kubelet reports an image volume that it cannot get as a failure of the container that mounts it.
-fn blame_an_image_volume(container: &mut Container, spec: &PodSpec) {
-    for volume in spec.volumes.iter().flatten().filter_map(|volume| serde_json::to_value(volume).ok()) {
+fn blame_an_image_volume(container: &mut Container, spec: &Value) {
+    for volume in spec["volumes"].as_array().into_iter().flatten() {
         if let Some(image) = volume["image"]["reference"].as_str()
             && container.stuck.is_some()
             && image != container.image
