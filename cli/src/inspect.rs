@@ -77,16 +77,10 @@ fn print(source: &str, Archive { format, images, import, .. }: &Archive) {
 
 fn rows(image: &Image) -> Vec<Vec<String>> {
     let names = if image.names.is_empty() { &["<none>".to_owned()][..] } else { &image.names };
-    let mut cells: Vec<[String; 4]> = (image.variants.iter())
-        .map(|one| {
-            [
-                short_id(&one.id).to_owned(),
-                one.platform.clone(),
-                one.layers.to_string(),
-                HumanBytes(one.bytes).to_string(),
-            ]
-        })
-        .collect();
+    let cells = image.variants.iter().map(|one| {
+        [short_id(&one.id).to_owned(), one.platform.clone(), one.layers.to_string(), HumanBytes(one.bytes).to_string()]
+    });
+    let mut cells = Vec::from_iter(cells);
     if cells.is_empty() {
         cells.push(["-"; 4].map(str::to_owned));
     }

@@ -17,25 +17,21 @@ use crate::answer::Answer;
 /// Settles whether podman merged several images or saved one with several names, by asking podman if it is here.
 pub(crate) async fn check_for_merge(archive: &Archive, answer: &mut Answer) {
     let Some(image) = archive.maybe_merged() else { return };
-    let podman = Discovery::for_reading(RuntimeKind::Podman).await.ok().flatten();
-    let mut ids = Vec::new();
-    if let Some(podman) = podman
+    let mut known = Vec::new();
+    if let Ok(Some(podman)) = Discovery::for_reading(RuntimeKind::Podman).await
         && let Ok(listing) = podman.images().await
     {
-        ids = image.names.iter().map(|name| listing.exactly(name).map(|held| held.listed_id.clone())).collect();
+        known.extend(image.names.iter().filter_map(|name| Some((&**name, listing.exactly(name)?.listed_id.clone()))));
     }
-    judge_merge(image, &ids, answer);
+    judge_merge(image, &known, answer);
 }
 
-/// `held` has, for each of the image's names, the ID that podman lists for it now.
-fn judge_merge(image: &Image, held: &[Option<String>], answer: &mut Answer) {
+/// `known` has those of the image's names that podman lists, each with its ID there.
+fn judge_merge(image: &Image, known: &[(&str, String)], answer: &mut Answer) {
     const AVOID: &str = "save with `podman save --multi-image-archive`, or one image at a time";
     let Some(id) = image.variants.first().map(|variant| &variant.id) else { return };
-    let known: Vec<(&String, &String)> =
-        image.names.iter().zip(held).filter_map(|(name, held)| Some((name, held.as_ref()?))).collect();
-    let owner = known.iter().find(|(_, held)| *held == id).map(|(name, _)| name);
-    let others: Vec<_> = known.iter().filter(|(_, held)| *held != id).collect();
-    if let (Some(owner), false) = (owner, others.is_empty()) {
+    let (same, others): (Vec<_>, Vec<_>) = known.iter().partition(|(_, held)| held == id);
+    if let Some((owner, _)) = same.first().filter(|_| !others.is_empty()) {
         answer.findings.extend(others.into_iter().map(|(name, held)| {
             Finding::new(FindingId::Merged, format!("{name} would run the content of {owner}"))
                 .about(name)
@@ -66,35 +62,27 @@ fn judge_merge(image: &Image, held: &[Option<String>], answer: &mut Answer) {
 
 #[cfg(test)]
 mod tests {
-    use rstest::rstest;
-
-    use loadproof_cluster::archive::{
-        self,
-        write::{Compression, Content, Files},
-    };
+    use loadproof_cluster::archive::write::{Compression, Content, Files};
     use loadproof_model::exit::Exit;
+    use rstest::rstest;
 
     use super::*;
 
     #[rstest]
-    #[case::podman_has_two_images(["a:v1", "a:v2"], [Some("saved"), Some("other")], Exit::Failed)]
-    #[case::podman_has_one_image(["a:v1", "b:v1"], [Some("saved"), Some("saved")], Exit::Success)]
-    #[case::one_image_rebuilt_since(["a:v1", "b:v1"], [Some("other"), Some("other")], Exit::Success)]
-    #[case::unrelated_names(["a:v1", "b:v1"], [None, None], Exit::Failed)]
-    #[case::tags_of_one_repository(["a:v1", "example.test/a:v2"], [Some("saved"), None], Exit::CouldNotTell)]
-    fn a_merge_is_told_from_one_image_with_two_names(
-        #[case] names: [&str; 2],
-        #[case] held: [Option<&str>; 2],
-        #[case] exit: Exit,
-    ) {
+    #[case::podman_has_two_images(["a:v1", "a:v2"], &["saved", "other"], Exit::Failed)]
+    #[case::podman_has_one_image(["a:v1", "b:v1"], &["saved", "saved"], Exit::Success)]
+    #[case::one_image_rebuilt_since(["a:v1", "b:v1"], &["other", "other"], Exit::Success)]
+    #[case::unrelated_names(["a:v1", "b:v1"], &[], Exit::Failed)]
+    #[case::tags_of_one_repository(["a:v1", "example.test/a:v2"], &["saved"], Exit::CouldNotTell)]
+    fn a_merge_is_told_from_two_names_of_an_image(#[case] names: [&str; 2], #[case] ids: &[&str], #[case] exit: Exit) {
         let content = Content::new(Content::settings_for("amd64"), Vec::new());
         let file = tempfile::NamedTempFile::new().unwrap();
         Files::docker(names.map(|name| (name, &content))).write(file.path(), Compression::None).unwrap();
-        let held =
-            held.map(|id| id.map(|id| if id == "saved" { content.config.digest().as_ref() } else { id }.to_owned()));
+        let id = |id: &str| id.replace("saved", content.config.digest().as_ref());
+        let held = Vec::from_iter(names.into_iter().zip(ids.iter().copied().map(id)));
 
         let mut answer = Answer::default();
-        judge_merge(&archive::read(file).unwrap().images[0], &held, &mut answer);
+        judge_merge(&loadproof_cluster::archive::read(file).unwrap().images[0], &held, &mut answer);
         assert_eq!(answer.exit(), exit);
     }
 }

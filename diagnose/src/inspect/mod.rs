@@ -3,21 +3,18 @@
 mod merge;
 mod source;
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashMap, iter::repeat, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use loadproof_cluster::archive::{Archive, Containerd, Importer, Platform};
 use loadproof_model::{
-    Error,
+    Error::BadInput,
     finding::{Finding, FindingId},
 };
 
 pub(crate) use self::{
     merge::check_for_merge,
-    source::{label, read_path},
+    source::{label, open, read_path},
 };
 use crate::answer::Answer;
 
@@ -35,30 +32,23 @@ pub struct Inspection {
 /// A source is an archive, `-` for standard input, an OCI folder, or the name of an image of the host. Every image must
 /// be for the `required` platform. Without one, an image that is not for this machine is only a warning.
 pub async fn inspect(sources: &[PathBuf], containerd: Containerd, required: Option<&Platform>) -> Result<Inspection> {
-    if sources.iter().filter(|path| *path == Path::new("-")).count() > 1 {
-        return Err(Error::BadInput("only one archive can be standard input".to_owned()).into());
-    }
+    let pipes = sources.iter().filter(|path| *path == "-").count();
+    ensure!(pipes <= 1, BadInput("only one archive can be standard input".to_owned()));
     let importer = Importer::new(containerd, required.cloned().unwrap_or_else(Platform::of_this_machine));
     let (mut archives, mut all) = (Vec::new(), Answer::default());
     for path in sources {
         let (label, archive) = source::read(path, &importer).await?;
-        let mut answer = judge(&archive, required).await;
+        let Answer { mut findings, mut warnings, mut doubts } = judge(&archive, required.is_some()).await;
         if path != "-" && path.is_dir() {
-            answer
-                .warnings
-                .push("a node takes no folder; pack it first, as in `tar -C FOLDER -chf image.tar .`".to_owned());
+            warnings.push("a node takes no folder; pack it first, as in `tar -C FOLDER -chf image.tar .`".to_owned());
         }
         if sources.len() > 1 {
-            answer.findings.iter_mut().for_each(|finding| finding.evidence.insert(0, format!("in {label}")));
-            answer
-                .warnings
-                .iter_mut()
-                .chain(&mut answer.doubts)
-                .for_each(|line| line.insert_str(0, &format!("{label}: ")));
+            findings.iter_mut().for_each(|finding| finding.evidence.insert(0, format!("in {label}")));
+            warnings.iter_mut().chain(&mut doubts).for_each(|line| line.insert_str(0, &format!("{label}: ")));
         }
-        all.findings.extend(answer.findings);
-        all.warnings.extend(answer.warnings);
-        all.doubts.extend(answer.doubts);
+        all.findings.extend(findings);
+        all.warnings.extend(warnings);
+        all.doubts.extend(doubts);
         archives.push((label, archive));
     }
     all.warnings.extend(replaced_names(&archives, &importer.platform));
@@ -66,25 +56,22 @@ pub async fn inspect(sources: &[PathBuf], containerd: Containerd, required: Opti
     Ok(Inspection { archives, answer: all })
 }
 
-async fn judge(archive: &Archive, required: Option<&Platform>) -> Answer {
+async fn judge(archive: &Archive, is_required: bool) -> Answer {
     let mut answer =
         Answer { findings: archive.findings.clone(), warnings: archive.warnings.clone(), doubts: Vec::new() };
     check_for_merge(archive, &mut answer).await;
     let platform = &archive.import.importer.platform;
     for image in archive.images.iter().filter(|image| !image.variants.is_empty() && !image.runs_on(platform)) {
-        let is_known = |finding: &Finding| {
-            finding.id == FindingId::WrongPlatform
-                && finding.image.as_ref().is_some_and(|name| image.names.contains(name))
-        };
+        let mut known = archive.findings.iter().filter(|finding| finding.id == FindingId::WrongPlatform);
+        if known.any(|finding| finding.image.as_ref().is_some_and(|name| image.names.contains(name))) {
+            continue;
+        }
         let message = format!("{} has no content for {platform}", image.label());
-        match required {
-            _ if archive.findings.iter().any(is_known) => {}
-            Some(_) => answer.findings.push(
-                Finding::new(FindingId::WrongPlatform, message)
-                    .about(&image.label())
-                    .because(format!("build or pull it with `--platform {platform}`")),
-            ),
-            None => answer.warnings.push(format!("{message}, which nodes on this machine are")),
+        if is_required {
+            let finding = Finding::new(FindingId::WrongPlatform, message).about(&image.label());
+            answer.findings.push(finding.because(format!("build or pull it with `--platform {platform}`")));
+        } else {
+            answer.warnings.push(format!("{message}, which nodes on this machine are"));
         }
     }
     answer
@@ -92,16 +79,12 @@ async fn judge(archive: &Archive, required: Option<&Platform>) -> Answer {
 
 fn replaced_names(archives: &[(String, Archive)], platform: &Platform) -> Vec<String> {
     let (mut owners, mut warnings) = (HashMap::new(), Vec::new());
-    for (source, archive) in archives {
-        for image in &archive.images {
-            let Some(variant) = image.variant_for(&platform.to_string()).or(image.variants.first()) else { continue };
-            for name in &image.names {
-                if let Some((earlier, id)) = owners.insert(name, (source, &variant.id))
-                    && (earlier != source && *id != variant.id)
-                {
-                    warnings
-                        .push(format!("{name} is another image in {source} than in {earlier}; the later load wins"));
-                }
+    for (source, image) in archives.iter().flat_map(|(source, archive)| repeat(source).zip(&archive.images)) {
+        let Some(variant) = image.variant_for(&platform.to_string()).or(image.variants.first()) else { continue };
+        for name in &image.names {
+            let Some((earlier, id)) = owners.insert(name, (source, &variant.id)) else { continue };
+            if earlier != source && *id != variant.id {
+                warnings.push(format!("{name} is another image in {source} than in {earlier}; the later load wins"));
             }
         }
     }

@@ -63,7 +63,7 @@ async fn find_on_host(name: &str) -> Result<HostImage> {
 }
 
 /// A file, or standard input for `-`.
-fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if path == "-" {
         ensure!(!io::stdin().is_terminal(), BadInput("`-` reads a pipe, but standard input is a terminal".to_owned()));
         return Ok(Box::new(io::stdin()));

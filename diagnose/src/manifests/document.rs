@@ -66,7 +66,7 @@ fn parse_yaml(text: &str) -> Result<Vec<Value<'_>>, Refusal> {
         Some(BudgetBreach::Documents { .. }) => too_many_documents().into(),
         Some(BudgetBreach::Nodes { .. }) => too_many_values().into(),
         Some(BudgetBreach::RecordedAnchorEvents { .. }) => {
-            "its aliases expand past the limit of a million values".to_owned().into()
+            "its aliases expand past the limit of a million values".into()
         }
         _ => {
             let line = error.location().and_then(|location| usize::try_from(location.line()).ok());

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anyhow::Context;
 use loadproof_cluster::command::{Command, quote};
 use loadproof_model::{Error, Result, text};
 
@@ -21,13 +22,10 @@ pub(super) async fn render(folder: &Path, reader: &str) -> Result<String> {
     // Neither program may take the folder for a flag.
     let folder = if folder.to_string_lossy().starts_with('-') { Path::new(".").join(folder) } else { folder.into() };
     let programs = [["kubectl", "kustomize"], ["kustomize", "build"]];
-    let Some(program) = programs.into_iter().find(|[program, _]| which::which(program).is_ok()) else {
-        return Err(anyhow::anyhow!(
-            "{} is a kustomization, and neither kubectl nor kustomize is on PATH to render it; install one",
-            folder.display()
-        )
-        .into());
-    };
+    let program = programs.into_iter().find(|[program, _]| which::which(program).is_ok()).with_context(|| {
+        let folder = folder.display();
+        format!("{folder} is a kustomization, and neither kubectl nor kustomize is on PATH to render it; install one")
+    })?;
     let record = Command::of(program).arg(&folder).run().await?;
     let failure = format!("`{}` {}: {}", record.command, record.ending(), text::tail(&record.stderr, 5));
     match record.status {

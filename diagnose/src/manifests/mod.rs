@@ -13,7 +13,6 @@ mod walk;
 
 use std::{borrow::Cow, io::Read};
 
-use anyhow::Result;
 use loadproof_model::user_file;
 use serde::Serialize;
 
@@ -48,6 +47,8 @@ pub struct ImageUse {
 /// A field that may name an image, but from which nobody can tell what a node will be asked for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Unchecked {
+    /// The file, the rendered folder or standard input.
+    pub(crate) file: String,
     /// What it holds. A name in parts is put together.
     pub(crate) text: String,
     /// Why it is not taken for an image.
@@ -89,14 +90,14 @@ impl ImageUse {
 /// Every use of an image in any number of documents, and the fields that may name more.
 ///
 /// Images are recognised by their shape, so custom resources are covered too.
-fn scan(text: &str) -> Result<Contents, Refusal> {
+fn scan(text: &str, file: &str) -> Result<Contents, Refusal> {
     if text.len() > LARGEST_INPUT {
         return Err(too_large());
     }
     // `cat` leaves each file's byte-order mark at the start of a line.
     let text = text.trim_start_matches('\u{feff}');
     let text = if text.contains('\u{feff}') { text.replace("\n\u{feff}", "\n").into() } else { Cow::from(text) };
-    walk::contents(&document::parse(&text)?, &text)
+    walk::contents(&document::parse(&text)?, &text, file)
 }
 
 fn text_of(input: impl Read) -> Result<String, Refusal> {
@@ -105,7 +106,7 @@ fn text_of(input: impl Read) -> Result<String, Refusal> {
     if bytes.len() > LARGEST_INPUT {
         return Err(too_large());
     }
-    Ok(user_file::decode(&bytes).ok_or("it is not UTF-8 or UTF-16 text".to_owned())?)
+    Ok(user_file::decode(&bytes).ok_or("it is not UTF-8 or UTF-16 text")?)
 }
 
 fn too_large() -> Refusal {

@@ -57,9 +57,9 @@ impl Refusal {
     }
 }
 
-impl From<String> for Refusal {
-    fn from(cause: String) -> Self {
-        Self { cause, renderer: None }
+impl<T: Into<String>> From<T> for Refusal {
+    fn from(cause: T) -> Self {
+        Self { cause: cause.into(), renderer: None }
     }
 }
 

@@ -65,7 +65,7 @@ impl Site<'_> {
         let unchecked = |reason| Some(Named::Unchecked(shown(text).to_owned(), reason));
         let version_keys = ["tag", "imageTag", "version", "imageVersion"];
         match reference(text) {
-            Some(reference) if has_version(&reference) => Some(Named::Image(text.to_owned())),
+            Some(name) if name.tag.is_some() || name.digest.is_some() => Some(Named::Image(text.to_owned())),
             Some(_) if version_keys.iter().any(|key| self.holder.get(key).is_some()) => {
                 let tag = version_keys.iter().find_map(|key| self.holder.text_at(key));
                 Some(Named::Unchecked(joined(text, ":", tag), Reason::InParts))
@@ -128,10 +128,6 @@ pub(super) fn reference(text: &str) -> Option<Reference> {
 fn is_full_name(text: &str) -> bool {
     let Some((host, path)) = text.split_once('/').filter(|(_, path)| path.contains(':')) else { return false };
     !path.starts_with('/') && reference(text).is_some_and(|reference| reference.registry == host)
-}
-
-fn has_version(reference: &Reference) -> bool {
-    reference.tag.is_some() || reference.digest.is_some()
 }
 
 fn joined(start: &str, separator: &str, end: Option<&str>) -> String {

@@ -1,10 +1,6 @@
 //! Where manifests come from: kubectl's `-f` and `-k`.
 
-use std::{
-    fs::File,
-    io::{self, IsTerminal},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use loadproof_cluster::command::quote;
 use loadproof_model::{Error, Result, reference::Reference};
@@ -14,6 +10,7 @@ use super::{
     refusal::{Refusal, Renderer},
     scan, text_of,
 };
+use crate::inspect::open;
 
 /// What the user named.
 #[derive(Clone, Copy, Debug)]
@@ -30,17 +27,12 @@ pub struct Manifest {
     /// What it says of images.
     pub contents: Contents,
     origin: Origin,
-}
-
-#[derive(Clone, Debug)]
-struct Origin {
-    form: Form,
     /// The command that takes manifests on standard input.
     reader: String,
 }
 
 #[derive(Clone, Debug)]
-enum Form {
+enum Origin {
     Pipe,
     File(PathBuf),
     Rendered(PathBuf),
@@ -49,90 +41,75 @@ enum Form {
 impl Source<'_> {
     /// Reads it. For what is not rendered yet, the error gives a pipe into `command`, such as `loadproof verify`.
     pub async fn read(self, command: &str) -> Result<Vec<Manifest>> {
-        let origin = |form| Origin { form, reader: format!("{command} -f -") };
-        let forms = match self {
-            Self::Kustomization(path) => vec![Form::Rendered(kustomize::folder_of(path).unwrap_or(path).into())],
-            Self::Files(path) if path == "-" => vec![Form::Pipe],
+        let reader = format!("{command} -f -");
+        let origins = match self {
+            Self::Kustomization(path) => vec![Origin::Rendered(kustomize::folder_of(path).unwrap_or(path).into())],
+            Self::Files(path) if path == "-" => vec![Origin::Pipe],
             Self::Files(path) => match kustomize::folder_of(path) {
-                Some(folder) => vec![Form::Rendered(folder.into())],
+                Some(folder) => vec![Origin::Rendered(folder.into())],
                 None if is_chart(path) => {
                     let refusal = Refusal::unrendered(Renderer::Helm, "this is a Helm chart");
-                    return Err(origin(Form::File(path.into())).error(refusal));
+                    return Err(Origin::File(path.into()).error(refusal, &reader));
                 }
-                None if path.is_dir() => files_in(path)?.into_iter().map(Form::File).collect(),
-                None => vec![Form::File(path.into())],
+                None if path.is_dir() => files_in(path)?.into_iter().map(Origin::File).collect(),
+                None => vec![Origin::File(path.into())],
             },
         };
         let mut manifests = Vec::new();
-        for origin in forms.into_iter().map(origin) {
-            let contents = scan(&origin.text().await?).map_err(|refusal| origin.error(refusal))?;
-            manifests.push(Manifest { contents, origin });
+        for origin in origins {
+            let text = match &origin {
+                Origin::Rendered(folder) => Ok(kustomize::render(folder, &reader).await?),
+                Origin::Pipe => text_of(open(Path::new("-"))?),
+                Origin::File(path) => text_of(open(path)?),
+            };
+            let contents = text.and_then(|text| scan(&text, &origin.label()));
+            let contents = contents.map_err(|refusal| origin.error(refusal, &reader))?;
+            manifests.push(Manifest { contents, origin, reader: reader.clone() });
         }
         Ok(manifests)
     }
 }
 
 impl Manifest {
-    /// What messages call it.
-    pub(crate) fn label(&self) -> String {
-        self.origin.label()
-    }
-
     /// One of its images as a reference, or why it is none.
     pub fn reference(&self, found: &ImageUse) -> Result<Reference> {
         found.image.parse::<Reference>().map_err(|malformed| {
             let refusal = Refusal::of_placeholder(&found.image).unwrap_or_else(|| malformed.to_string().into());
-            self.origin.error(refusal.within(found.place()))
+            self.origin.error(refusal.within(found.place()), &self.reader)
         })
     }
 }
 
 impl Origin {
-    async fn text(&self) -> Result<String> {
-        let text = match &self.form {
-            Form::Rendered(folder) => return kustomize::render(folder, &self.reader).await,
-            Form::Pipe if io::stdin().is_terminal() => {
-                return Err(Error::BadInput("`-` reads a pipe, but standard input is a terminal".to_owned()));
-            }
-            Form::Pipe => text_of(io::stdin()),
-            Form::File(path) => {
-                let unopened = |error| Error::BadInput(format!("cannot open {}: {error}", path.display()));
-                text_of(File::open(path).map_err(unopened)?)
-            }
-        };
-        text.map_err(|refusal| self.error(refusal))
-    }
-
     fn label(&self) -> String {
-        match &self.form {
-            Form::Pipe => "standard input".to_owned(),
-            Form::File(path) => path.display().to_string(),
-            Form::Rendered(folder) => format!("{} as rendered", folder.display()),
+        match self {
+            Self::Pipe => "standard input".to_owned(),
+            Self::File(path) => path.display().to_string(),
+            Self::Rendered(folder) => format!("{} as rendered", folder.display()),
         }
     }
 
-    fn error(&self, refusal: Refusal) -> Error {
-        let advice = refusal
-            .renderer
-            .map(|renderer| format!("; render it first: `{} | {}`", self.line_to_render(renderer), self.reader));
+    fn error(&self, refusal: Refusal, reader: &str) -> Error {
+        let line = refusal.renderer.map(|renderer| self.line_to_render(renderer));
+        let advice = line.map(|line| format!("; render it first: `{line} | {reader}`"));
         Error::BadInput(format!("{}: {}{}", self.label(), refusal.cause, advice.unwrap_or_default()))
     }
 
     fn line_to_render(&self, renderer: Renderer) -> String {
         let word = |path: &Path| quote(&path.to_string_lossy());
         let filter = if renderer == Renderer::Ko { "ko resolve -f -" } else { "envsubst" };
-        match (renderer, &self.form) {
-            (Renderer::Helm, Form::File(path)) => {
+        match (renderer, self) {
+            (Renderer::Helm, Self::File(path)) => {
                 // Helm takes a bare `a/b` for a repository's chart, unless it is there.
                 let chart = Path::new(".").join(path);
                 format!("helm template {}", chart.ancestors().find(|up| is_chart(up)).map_or("CHART".to_owned(), word))
             }
             (Renderer::Helm, _) => "helm template CHART".to_owned(),
             (Renderer::Kustomize, _) => "kubectl kustomize FOLDER".to_owned(),
-            (Renderer::Ko, Form::File(path)) => format!("ko resolve -f {}", word(path)),
-            (Renderer::Envsubst, Form::File(path)) => format!("envsubst <{}", word(path)),
-            (_, Form::Rendered(folder)) => format!("kubectl kustomize {} | {filter}", word(folder)),
-            (_, Form::Pipe) => format!("... | {filter}"),
+            (Renderer::Ko, Self::File(path)) => format!("ko resolve -f {}", word(path)),
+            (Renderer::Envsubst, Self::File(path)) => format!("envsubst <{}", word(path)),
+            (_, Self::Rendered(folder)) => format!("kubectl kustomize {} | {filter}", word(folder)),
+            (_, Self::Pipe) => format!("... | {filter}"),
         }
     }
 }

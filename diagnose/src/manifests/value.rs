@@ -90,10 +90,6 @@ impl<'de> Visitor<'de> for Counting<'_> {
         Ok(Value::Null)
     }
 
-    fn visit_none<E>(self) -> Result<Value<'de>, E> {
-        Ok(Value::Null)
-    }
-
     fn visit_bool<E>(self, _: bool) -> Result<Value<'de>, E> {
         Ok(Value::Scalar)
     }
@@ -107,10 +103,6 @@ impl<'de> Visitor<'de> for Counting<'_> {
     }
 
     fn visit_f64<E>(self, _: f64) -> Result<Value<'de>, E> {
-        Ok(Value::Scalar)
-    }
-
-    fn visit_bytes<E>(self, _: &[u8]) -> Result<Value<'de>, E> {
         Ok(Value::Scalar)
     }
 

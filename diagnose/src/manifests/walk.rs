@@ -49,14 +49,15 @@ struct Scope<'a> {
 
 struct Walk<'a> {
     text: &'a str,
+    file: &'a str,
     path: Vec<&'a str>,
     uses: Vec<ImageUse>,
     /// Each with its offset in the text.
     unchecked: Vec<(Option<usize>, Unchecked)>,
 }
 
-pub(super) fn contents<'a>(documents: &'a [Value<'a>], text: &'a str) -> Result<Contents, Refusal> {
-    let mut walk = Walk { text, path: Vec::new(), uses: Vec::new(), unchecked: Vec::new() };
+pub(super) fn contents<'a>(documents: &'a [Value<'a>], text: &'a str, file: &'a str) -> Result<Contents, Refusal> {
+    let mut walk = Walk { text, file, path: Vec::new(), uses: Vec::new(), unchecked: Vec::new() };
     for (index, document) in documents.iter().enumerate() {
         let object = &format!("document {}", index + 1);
         if matches!(document, Value::Text(_) | Value::Scalar) {
@@ -90,7 +91,7 @@ impl<'a> Walk<'a> {
             Value::Template(inside) => match inside.fields().iter().find(|(action, _)| is_helm_action(action)) {
                 Some((action, _)) => Err(Refusal::helm().at(action, self.text)),
                 None if CONTAINER_LISTS.contains(&self.key()) => {
-                    Err(Refusal::from("this is a template; render it first".to_owned()).at(self.key(), self.text))
+                    Err(Refusal::from("this is a template; render it first").at(self.key(), self.text))
                 }
                 None => Ok(()),
             },
@@ -100,15 +101,12 @@ impl<'a> Walk<'a> {
 
     fn map(&mut self, map: &'a Value<'a>, scope: Scope) -> Result<(), Refusal> {
         mistakes::in_map(map, self.text)?;
-        let name = object_name(map);
-        let mut scope = match &name {
-            Some(object) => {
-                Scope { object, depth: self.path.len(), is_custom: scope.is_custom || is_custom(map), ..scope }
-            }
-            None => scope,
-        };
         if map.text_at("kind") == Some("Secret") {
             return Ok(());
+        }
+        let (name, mut scope) = (object_name(map), scope);
+        if let Some(object) = &name {
+            scope = Scope { object, depth: self.path.len(), is_custom: scope.is_custom || is_custom(map), ..scope };
         }
         if shape::has_parts(self.key(), map)
             && let Some(Named::Image(name) | Named::Unchecked(name, _)) = shape::in_parts(map)
@@ -205,8 +203,8 @@ impl<'a> Walk<'a> {
     fn note(&mut self, text: String, reason: Reason, part: &str, scope: Scope) -> Result<(), Refusal> {
         let offset = offset_of(part, self.text).or_else(|| offset_of(self.key(), self.text));
         let reason = if scope.is_replaced { Reason::Replaced } else { reason };
-        let (object, field) = (scope.object.to_owned(), self.field_name(scope));
-        self.unchecked.push((offset, Unchecked { text, reason, object, field, line: None }));
+        let (file, object, field) = (self.file.to_owned(), scope.object.to_owned(), self.field_name(scope));
+        self.unchecked.push((offset, Unchecked { file, text, reason, object, field, line: None }));
         self.keep_within_the_limit()
     }
 

@@ -52,7 +52,7 @@ pub(super) async fn check(cluster: &Found, survey: &Survey, answer: &mut Answer)
             let state = if status.find(&lookup_name(name)).is_some() { LISTED } else { "not-listed" };
             Cell::of(evidence, name, state)
         });
-        table.images.push(Row::listed(name, cells.collect()));
+        table.images.push(Row { name: name.to_owned(), nodes: cells.collect(), ..Row::default() });
     }
     Ok(table)
 }

@@ -17,12 +17,11 @@ pub(super) async fn keep_local(asked: &mut Asked, hosts: &[Runtime]) -> Result<(
     let pulled = asked.images.extract_if(.., |image| !image.must_be_loaded() && !is_on_host(&image.request.name));
     asked.left_out.extend(pulled.map(|image| image.request.name));
     // Only of a whole name can the host say that it is not local.
-    let pulled = asked.unchecked.extract_if(.., |unchecked| {
-        let field = &unchecked.field;
+    let pulled = asked.unchecked.extract_if(.., |field| {
         let is_whole = field.text.parse::<Reference>().is_ok_and(|name| name.tag.is_some() || name.digest.is_some());
         is_whole && field.reason != Reason::InParts && !is_on_host(&field.text)
     });
-    asked.left_out.extend(pulled.map(|unchecked| unchecked.field.text));
+    asked.left_out.extend(pulled.map(|field| field.text));
     ensure!(
         named == 0 || !asked.images.is_empty(),
         "--local-only leaves nothing to check, as the host has none of the {}; build yours first",

@@ -3,15 +3,13 @@
 use glob::Pattern;
 use loadproof_model::{Error::BadInput, reference::Reference};
 
-pub(super) struct Ignored(Vec<(String, Pattern)>);
+pub(super) struct Ignored(Vec<Pattern>);
 
 impl Ignored {
     pub(super) fn of(patterns: &[String]) -> loadproof_model::Result<Self> {
-        let parse = |text: &String| match Pattern::new(text) {
-            Ok(pattern) => Ok((text.clone(), pattern)),
-            Err(error) => Err(BadInput(format!("`{text}` is no pattern for --ignore: {}", error.msg))),
-        };
-        Ok(Self(patterns.iter().map(parse).collect::<Result<_, _>>()?))
+        let refuse = |text, why| BadInput(format!("`{text}` is no pattern for --ignore: {why}"));
+        let parsed = patterns.iter().map(|text| Pattern::new(text).map_err(|error| refuse(text, error.msg)));
+        Ok(Self(parsed.collect::<Result<_, _>>()?))
     }
 
     /// A pattern may have the name in any of its spellings, with or without its tag and digest.
@@ -28,7 +26,7 @@ impl Ignored {
             }
         }
         // A name with brackets is no pattern for itself.
-        self.0.iter().any(|(text, pattern)| text == name || spellings.iter().any(|one| pattern.matches(one)))
+        self.0.iter().any(|pattern| pattern.as_str() == name || spellings.iter().any(|one| pattern.matches(one)))
     }
 }
 

@@ -99,17 +99,14 @@ impl Fault<'_> {
         let (survey, name) = (self.nodes.survey, self.name);
         let must_be_loaded = self.asked.is_some_and(AskedImage::must_be_loaded);
         let fix = self.nodes.supply(name, &self.on);
-        let nearest =
-            survey.nearest(name).filter(|_| fix.is_empty()).map(|near| format!("{near}; ")).unwrap_or_default();
-        match (fix.is_empty(), must_be_loaded) {
-            (false, _) if must_be_loaded || survey.host_image(name).is_some() => (None, fix),
-            (false, _) => (Some(leave_out(name)), fix),
-            (true, true) => {
-                (Some(format!("{nearest}no node will pull it, so build it and load it")), fix.or(|| self.build()))
-            }
-            (true, false) => {
-                (Some(format!("{nearest}if it is your own, build it and load it; {}", leave_out(name))), fix)
-            }
+        if !fix.is_empty() {
+            let is_own = must_be_loaded || survey.host_image(name).is_some();
+            return ((!is_own).then(|| leave_out(name)), fix);
+        }
+        let nearest = survey.nearest(name).map(|near| format!("{near}; ")).unwrap_or_default();
+        match must_be_loaded {
+            true => (Some(format!("{nearest}no node will pull it, so build it and load it")), fix.or(|| self.build())),
+            false => (Some(format!("{nearest}if it is your own, build it and load it; {}", leave_out(name))), fix),
         }
     }
 

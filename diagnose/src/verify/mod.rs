@@ -1,7 +1,6 @@
 //! `loadproof verify`: whether images are on every node of the user's own cluster, as the host has them.
 
 mod api_only;
-mod by_digest;
 mod choice;
 mod compare;
 mod ignored;
@@ -17,19 +16,16 @@ mod unchecked;
 use std::path::PathBuf;
 
 use loadproof_cluster::find::Found;
-use loadproof_model::{Error, Result, exit::Exit, finding::FindingId};
+use loadproof_model::{Result, exit::Exit, finding::FindingId};
 
 use crate::{
     answer::Answer,
     fix::nodes::Nodes,
+    manifests::Unchecked,
     survey::{Request, survey},
 };
 
-pub use self::{
-    mend::Mend,
-    table::{Cell, Row, Table},
-    unchecked::UncheckedField,
-};
+pub use self::{mend::Mend, table::Table};
 
 /// The images to look for. With none, the nodes' images are listed and their names audited.
 #[derive(Clone, Debug, Default)]
@@ -67,7 +63,7 @@ pub struct Verified {
     /// The names that were left out on request.
     pub left_out: Vec<String>,
     /// The manifests' fields that may name more images.
-    pub unchecked: Vec<UncheckedField>,
+    pub unchecked: Vec<Unchecked>,
 }
 
 /// Reads the question's files, then finds the cluster and looks. `stop` is awaited only while our pods exist.
@@ -92,15 +88,12 @@ pub async fn verify(
         Some(local) => survey(local, &cluster.hosts, &requests).await,
         None => api_only::survey(&cluster, &requests).await?,
     };
+    if question.run {
+        let names = Vec::from_iter(requests.iter().map(|request| &request.name));
+        probe::observe(&cluster, &names, &mut survey, stop).await?;
+    }
     answer.warnings.append(&mut survey.warnings);
     answer.doubts.append(&mut survey.doubts);
-    if question.run {
-        match probe::observe(&cluster, &requests, &mut survey.evidence, &mut answer.doubts, stop).await {
-            Ok(None) => {}
-            Ok(Some(exit)) => return Err(Error::Stopped(exit)),
-            Err(error) => answer.doubts.push(format!("{error:#}")),
-        }
-    }
     let mut table = match (&cluster.local, requests.is_empty()) {
         (None, _) => api_only::check(&cluster, &survey, &mut answer).await?,
         (Some(_), true) => listing::audit(Nodes::of(&cluster, &survey), &mut answer),
@@ -111,12 +104,8 @@ pub async fn verify(
         let missing =
             answer.findings.iter().filter(|found| matches!(found.id, FindingId::Missing | FindingId::Incomplete));
         let is_from_an_archive = |name: &&str| requests.iter().any(|one| one.archived.is_some() && one.name == *name);
-        survey
-            .ask_registries(
-                local,
-                missing.filter_map(|found| found.image.as_deref()).filter(|name| !is_from_an_archive(name)),
-            )
-            .await;
+        let names = missing.filter_map(|found| found.image.as_deref()).filter(|name| !is_from_an_archive(name));
+        survey.ask_registries(local, names).await;
     }
     let mends = mend::of(&answer.findings[of_archives..], Nodes::of(&cluster, &survey), &asked.images);
     let (left_out, unchecked) = (Vec::from_iter(asked.left_out), asked.unchecked);

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
@@ -11,29 +10,28 @@ use loadproof_cluster::{
     progress,
     witness::pod::{self, Probe},
 };
-use loadproof_model::{exit::Exit, judge::Evidence};
+use loadproof_model::{Error, Result, exit::Exit, judge::Evidence};
 
-use crate::survey::Request;
+use crate::{answer::or_tell, survey::Survey};
 
 /// Every cluster has it, and admits a critical pod on the host's network there.
 const NAMESPACE: &str = "kube-system";
 
-/// Adds each node's outcomes to its evidence and removes the pods. Gives the exit code if it was stopped.
+/// Adds each node's outcomes to its evidence and removes the pods. It fails only if it is stopped.
 pub(super) async fn observe(
     cluster: &Found,
-    requests: &[Request],
-    nodes: &mut [Evidence],
-    doubts: &mut Vec<String>,
+    names: &[&String],
+    survey: &mut Survey,
     stop: impl Future<Output = Exit>,
-) -> Result<Option<Exit>> {
-    let client = cluster.client().await?;
+) -> Result<()> {
+    let Survey { evidence: nodes, doubts, .. } = survey;
+    let Some(client) = or_tell(cluster.client().await, doubts) else { return Ok(()) };
     // If it never comes, or may not be watched, creating the pod says what is wrong.
     let _ = pod::await_admission(Api::namespaced(client.clone(), NAMESPACE), Duration::from_secs(60)).await;
     let pods = Api::<Pod>::namespaced(client, NAMESPACE);
     let run = format!("loadproof-{:x}", jiff::Timestamp::now().as_nanosecond());
     let probe = |(index, evidence): (usize, &Evidence)| {
-        Probe::new(&format!("{run}-{index}"), &evidence.node, requests.iter().map(|request| &request.name))
-            .running_nothing()
+        Probe::new(&format!("{run}-{index}"), &evidence.node, names.iter().copied()).running_nothing()
     };
     let probes: Vec<Probe> = nodes.iter().enumerate().map(probe).collect();
 
@@ -41,17 +39,13 @@ pub(super) async fn observe(
     let started = tokio::select! {
         // First, so that the caller listens before a pod exists.
         biased;
-        exit = stop => Err(exit),
+        exit = stop => Err(Error::Stopped(exit)),
         outcomes = join_all(probes.iter().map(|probe| probe.start(&pods))) => Ok(outcomes),
     };
     let removed = join_all(probes.iter().map(|probe| probe.remove(&pods))).await;
     doubts.extend(removed.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
-    let Ok(outcomes) = started else { return Ok(started.err()) };
-    for (evidence, outcomes) in nodes.iter_mut().zip(outcomes) {
-        match outcomes {
-            Ok(outcomes) => evidence.pods = outcomes,
-            Err(error) => doubts.push(format!("{error:#}")),
-        }
+    for (evidence, outcomes) in nodes.iter_mut().zip(started?) {
+        evidence.pods = or_tell(outcomes, doubts).unwrap_or_default();
     }
-    Ok(None)
+    Ok(())
 }

@@ -6,14 +6,14 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use loadproof_cluster::archive::{Archive, Image, Importer};
+use loadproof_cluster::archive::{Archive, Importer};
 use loadproof_model::{Error::BadInput, judge::lookup_name, reference::Reference};
 
-use super::{Question, ignored::Ignored, unchecked::UncheckedField};
+use super::{Question, ignored::Ignored, unchecked};
 use crate::{
     answer::Answer,
     inspect,
-    manifests::{ImageUse, Manifest, Source},
+    manifests::{ImageUse, Manifest, Source, Unchecked},
     survey::Request,
 };
 
@@ -22,7 +22,7 @@ use crate::{
 pub(super) struct Asked {
     /// Each image once, in the order in which they were named.
     pub images: Vec<AskedImage>,
-    pub unchecked: Vec<UncheckedField>,
+    pub unchecked: Vec<Unchecked>,
     /// The names that `--ignore` or `--local-only` took away.
     pub left_out: BTreeSet<String>,
     /// Where each name that a node looks up is in `images`, while they are gathered.
@@ -46,11 +46,9 @@ pub(super) async fn gather(question: &Question, answer: &mut Answer) -> Result<A
 
     let (mut asked, ignored) = (Asked::default(), Ignored::of(&question.ignore)?);
     for name in &question.images {
-        if [".tar", ".tgz", ".gz", ".zst", ".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end))
-            && Path::new(name).is_file()
-        {
-            bail!(BadInput(format!("{name} is a file; put --archive or -f before it")));
-        }
+        let endings = [".tar", ".tgz", ".gz", ".zst", ".yaml", ".yml", ".json"];
+        let is_a_file = endings.iter().any(|end| name.ends_with(end)) && Path::new(name).is_file();
+        ensure!(!is_a_file, BadInput(format!("{name} is a file; put --archive or -f before it")));
         if asked.keeps(name, &ignored) {
             name.parse::<Reference>().map_err(|malformed| BadInput(malformed.to_string()))?;
             asked.add(name);
@@ -68,21 +66,19 @@ pub(super) async fn gather(question: &Question, answer: &mut Answer) -> Result<A
         inspect::check_for_merge(&archive, answer).await;
         asked.add_archive(path, &archive, &ignored, answer);
     }
-    asked.unchecked.retain(|unchecked| !asked.positions.contains_key(&lookup_name(&unchecked.field.text)));
+    asked.unchecked.retain(|field| !asked.positions.contains_key(&lookup_name(&field.text)));
 
     if asked.images.is_empty() && answer.findings.is_empty() {
         let refuse = |cause: &str| BadInput(cause.to_owned());
-        if let Some(first) = asked.unchecked.first() {
+        if let Some(first) = asked.unchecked.first().map(unchecked::describe) {
             bail!(BadInput(format!("the manifests name no image that can be checked; {first}")));
         }
         ensure!(asked.left_out.is_empty(), refuse("--ignore leaves no image to check"));
         // A template that failed writes nothing into the pipe, and that must not pass.
         ensure!(sources.is_empty(), refuse("the manifests name no image"));
         ensure!(!question.run, refuse("--run needs an image, an --archive or -f"));
-        ensure!(
-            !question.local_only && question.ignore.is_empty(),
-            refuse("--local-only and --ignore need an image, an --archive or -f")
-        );
+        let leaves_some_out = question.local_only || !question.ignore.is_empty();
+        ensure!(!leaves_some_out, refuse("--local-only and --ignore need an image, an --archive or -f"));
     }
     Ok(asked)
 }
@@ -97,7 +93,7 @@ impl Asked {
     fn add(&mut self, name: &str) -> &mut AskedImage {
         let position = *self.positions.entry(lookup_name(name)).or_insert(self.images.len());
         if position == self.images.len() {
-            let request = Request { name: name.to_owned(), archived: None };
+            let request = Request::new(name);
             self.images.push(AskedImage { request, archive: None, is_never_pulled: false, warnings: BTreeSet::new() });
         }
         &mut self.images[position]
@@ -114,7 +110,7 @@ impl Asked {
         }
         for field in &manifest.contents.unchecked {
             if self.keeps(&field.text, ignored) {
-                self.unchecked.push(UncheckedField { file: manifest.label(), field: field.clone() });
+                self.unchecked.push(field.clone());
             }
         }
         Ok(())
@@ -125,7 +121,8 @@ impl Asked {
         for image in archive.images.iter().filter(|image| !image.variants.is_empty()) {
             for reference in image.references() {
                 if self.keeps(&reference.to_string(), ignored) {
-                    self.add(&reference.to_string()).expect_from(path, image);
+                    let asked = self.add(&reference.to_string());
+                    (asked.archive, asked.request.archived) = (Some(path.to_owned()), Some(image.clone()));
                     checked.insert(reference);
                 }
             }
@@ -144,10 +141,6 @@ impl Asked {
 }
 
 impl AskedImage {
-    fn expect_from(&mut self, archive: &Path, image: &Image) {
-        (self.archive, self.request.archived) = (Some(archive.to_owned()), Some(image.clone()));
-    }
-
     /// Whether no registry can serve it, or no node may ask one.
     pub(super) fn must_be_loaded(&self) -> bool {
         self.is_never_pulled || self.archive.is_some() || self.request.name.starts_with("localhost/")

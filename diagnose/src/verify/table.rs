@@ -18,26 +18,25 @@ pub struct Table {
 }
 
 /// One name.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Row {
     /// As it was asked for.
-    pub(crate) name: String,
+    pub(super) name: String,
     /// The config digest that it should have.
-    pub(crate) expected_id: Option<String>,
+    pub(super) expected_id: Option<String>,
     /// Where the expected content was read: `docker`, `podman` or `archive`.
-    pub(crate) source: Option<String>,
-    /// One for each node.
-    pub nodes: Vec<Cell>,
+    pub(super) source: Option<String>,
+    pub(super) nodes: Vec<Cell>,
 }
 
 /// One name on one node.
 #[derive(Debug, Serialize)]
-pub struct Cell {
-    pub(crate) node: String,
+pub(super) struct Cell {
+    node: String,
     /// A finding's id, or a word for how much is known to be right.
-    pub(crate) state: String,
+    pub state: String,
     /// The config digest that the name leads to.
-    pub(crate) id: Option<String>,
+    pub id: Option<String>,
 }
 
 impl Table {
@@ -51,8 +50,7 @@ impl Table {
         for row in &mut self.images {
             let Some(findings) = findings.get(&*row.name) else { continue };
             for cell in &mut row.nodes {
-                if let Some(found) = findings.iter().find(|found| found.node.as_ref().is_none_or(|on| *on == cell.node))
-                {
+                if let Some(found) = findings.iter().find(|one| one.node.as_ref().is_none_or(|on| *on == cell.node)) {
                     cell.state = found.id.to_string();
                 }
             }
@@ -72,13 +70,6 @@ impl Table {
         });
         let heading = line("IMAGE", "EXPECTED".to_owned(), self.nodes.clone());
         [heading].into_iter().chain(rows).collect()
-    }
-}
-
-impl Row {
-    /// A name with no content to compare with.
-    pub(super) fn listed(name: &str, nodes: Vec<Cell>) -> Self {
-        Self { name: name.to_owned(), expected_id: None, source: None, nodes }
     }
 }
 

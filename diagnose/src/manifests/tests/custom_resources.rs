@@ -2,8 +2,7 @@
 
 use rstest::rstest;
 
-use super::contents;
-use crate::manifests::{Contents, Reason};
+use super::{Contents, Reason, contents, images};
 
 fn custom(spec: &str) -> Contents {
     contents(&format!("apiVersion: example.test/v1\nkind: Thing\nmetadata: {{name: one}}\nspec: {spec}\n")).unwrap()
@@ -29,8 +28,7 @@ fn told(contents: &Contents) -> Vec<(&str, Reason)> {
 #[case::under_a_number("{ports: {8080: {container: {image: a}}}}", "a")]
 fn an_image_is_taken_by_its_shape(#[case] spec: &str, #[case] image: &str) {
     let contents = custom(spec);
-    assert_eq!(Vec::from_iter(contents.uses.iter().map(|found| &*found.image)), [image]);
-    assert_eq!(told(&contents), []);
+    assert_eq!((images(&contents), told(&contents)), (vec![image], vec![]));
 }
 
 #[rstest]

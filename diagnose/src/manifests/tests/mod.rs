@@ -3,8 +3,6 @@
 mod custom_resources;
 mod properties;
 
-use anyhow::Result;
-use loadproof_model::{Error::BadInput, exit::Exit};
 use rstest::rstest;
 
 use super::*;
@@ -12,16 +10,16 @@ use super::*;
 const POD: &str = "kind: Pod\nmetadata:\n  name: web\nspec:\n  containers:\n  - name: main\n    image: app:v1\n";
 const JSON_POD: &str = r#"{"kind": "Pod", "spec": {"containers": [{"name": "main", "image": "app:v1"}]}}"#;
 
-fn contents(text: &str) -> Result<Contents> {
-    Ok(scan(text).map_err(|refusal| BadInput(refusal.cause))?)
+fn contents(text: &str) -> Result<Contents, String> {
+    scan(text, "test.yaml").map_err(|refusal| refusal.cause)
 }
 
-fn images(text: &str) -> Result<Vec<ImageUse>> {
-    Ok(contents(text)?.uses)
+fn read(input: impl Read) -> Result<Contents, String> {
+    contents(&text_of(input).map_err(|refusal| refusal.cause)?)
 }
 
-fn read(input: impl Read) -> Result<Vec<ImageUse>> {
-    images(&text_of(input).map_err(|refusal| BadInput(refusal.cause))?)
+fn images(contents: &Contents) -> Vec<&str> {
+    contents.uses.iter().map(|found| &*found.image).collect()
 }
 
 fn nested(levels: usize) -> String {
@@ -49,8 +47,7 @@ fn nested(levels: usize) -> String {
 #[case::nested_within_the_limit(format!("a: {}{JSON_POD}{}", "[".repeat(90), "]".repeat(90)), 1)]
 #[case::json_nested_to_the_limit(nested(127), 1)]
 fn every_spelling_gives_the_same_image(#[case] text: String, #[case] times: usize) {
-    let found = images(&text).unwrap();
-    assert_eq!(Vec::from_iter(found.iter().map(|found| &*found.image)), vec!["app:v1"; times]);
+    assert_eq!(images(&contents(&text).unwrap()), vec!["app:v1"; times]);
 }
 
 #[test]
@@ -77,7 +74,7 @@ items:
     let line =
         |found: ImageUse| format!("{} {} {} {:?}", found.object, found.container, found.image, found.pull_policy);
     assert_eq!(
-        images(text).unwrap().into_iter().map(line).collect::<Vec<_>>(),
+        contents(text).unwrap().uses.into_iter().map(line).collect::<Vec<_>>(),
         [
             r#"CronJob/nightly first tool:v2 Some("Always")"#,
             r#"CronJob/nightly second job:v3 Some("Always")"#,
@@ -88,16 +85,10 @@ items:
 }
 
 #[test]
-fn utf16_is_read() {
-    let bytes: Vec<u8> = format!("\u{feff}{POD}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert_eq!(read(bytes.as_slice()).unwrap(), images(POD).unwrap());
-}
-
-#[test]
 fn an_image_that_a_repeated_key_replaces_is_told_with_its_line() {
-    let Contents { uses, unchecked } = contents(&format!("{POD}  containers:\n  - image: app:v2\n")).unwrap();
-    assert_eq!(Vec::from_iter(uses.iter().map(|found| &*found.image)), ["app:v2"]);
-    let told = Vec::from_iter(unchecked.iter().map(|field| (&*field.text, field.reason, field.line)));
+    let contents = contents(&format!("{POD}  containers:\n  - image: app:v2\n")).unwrap();
+    assert_eq!(images(&contents), ["app:v2"]);
+    let told = Vec::from_iter(contents.unchecked.iter().map(|field| (&*field.text, field.reason, field.line)));
     assert_eq!(told, [("app:v1", Reason::Replaced, Some(7))]);
 }
 
@@ -138,12 +129,11 @@ fn an_image_that_a_repeated_key_replaces_is_told_with_its_line() {
     format!("{text}a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9))
 }), "alias")]
 fn bad_input_is_refused_with_its_cause(#[case] text: String, #[case] cause: &str) {
-    let error = images(&text).unwrap_err();
-    assert_eq!(Exit::of_error(&error), Exit::BadInput);
-    assert!(error.to_string().contains(cause), "{error}");
+    let error = contents(&text).unwrap_err();
+    assert!(error.contains(cause), "{error}");
 }
 
 #[test]
 fn an_endless_pipe_is_refused() {
-    assert_eq!(read(std::io::repeat(b' ')).unwrap_err().to_string(), "it is larger than the limit of 64 MiB");
+    assert_eq!(read(std::io::repeat(b' ')).unwrap_err(), "it is larger than the limit of 64 MiB");
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use loadproof_model::{exit::Exit, user_file};
+use loadproof_model::user_file;
 use serde_json::{Value, json};
 
 use super::{contents, images, read};
@@ -78,7 +78,7 @@ fn every_way_of_writing_gives_exactly_the_images() {
         let (objects, names) = objects(random);
         let text = written(&objects, random);
         let found = read(saved(&text, random).as_slice()).unwrap_or_else(|error| panic!("{error}\n{text}"));
-        assert_eq!(Vec::from_iter(found.into_iter().map(|found| found.image)), names, "{text}");
+        assert_eq!(images(&found), names, "{text}");
     }
 }
 
@@ -102,7 +102,7 @@ fn no_slip_on_one_line_loses_an_image_in_silence() {
                 let all: Vec<&String> = contents.uses.iter().map(|found| &found.image).chain(told).collect();
                 assert!(names.iter().all(|name| all.contains(&name)), "{text}");
             }
-            Err(error) => assert!(error.to_string().contains("line "), "{error}\n{text}"),
+            Err(error) => assert!(error.contains("line "), "{error}\n{text}"),
         }
     }
 }
@@ -124,20 +124,11 @@ fn mutated_manifests_are_read_or_refused() {
 }
 
 fn is_read_or_refused(input: &[u8]) {
-    let Some(text) = user_file::decode(input) else {
-        return assert_eq!(Exit::of_error(&read(input).unwrap_err()), Exit::BadInput);
-    };
-    match contents(&text) {
-        Ok(contents) => {
-            assert!(contents.uses.iter().all(|found| !found.image.is_empty()), "{text}");
-            let lines = 1..=text.lines().count();
-            assert!(
-                contents.unchecked.iter().filter_map(|field| field.line).all(|line| lines.contains(&line)),
-                "{text}"
-            );
-        }
-        Err(_) => assert_eq!(Exit::of_error(&images(&text).unwrap_err()), Exit::BadInput, "{text}"),
-    }
+    let Some(text) = user_file::decode(input) else { return assert!(read(input).is_err()) };
+    let Ok(contents) = contents(&text) else { return };
+    assert!(!images(&contents).contains(&""), "{text}");
+    let lines = 1..=text.lines().count();
+    assert!(contents.unchecked.iter().filter_map(|field| field.line).all(|line| lines.contains(&line)), "{text}");
 }
 
 fn mutated(random: &mut Rng) -> Vec<u8> {

@@ -15,6 +15,10 @@ fn built() -> Mock {
     Mock::default().on_host(APP, "amd64")
 }
 
+fn about(name: &str) -> Question {
+    Question { images: vec![name.to_owned()], ..Question::default() }
+}
+
 #[rstest]
 #[case::never_loaded(built(), "missing", &[LOAD])]
 #[case::stale(built().on_both(APP, "386"), "stale", &[LOAD])]
@@ -36,7 +40,7 @@ fn built() -> Mock {
 ])]
 #[tokio::test]
 async fn each_fault_has_its_commands(#[case] mock: Mock, #[case] id: &str, #[case] lines: &[&str]) {
-    let verified = mock.verify(&Question { images: vec![APP.to_owned()], ..Question::default() }).await.unwrap();
+    let verified = mock.verify(&about(APP)).await.unwrap();
     let [mend] = &verified.mends[..] else { panic!("{:#?}", verified.answer) };
     assert_eq!((&*mend.id.to_string(), &*mend.image), (id, APP));
     assert_eq!(mend.fix.lines(), lines);
@@ -47,7 +51,7 @@ async fn each_fault_has_its_commands(#[case] mock: Mock, #[case] id: &str, #[cas
 #[case(true, Exit::Success)]
 #[tokio::test]
 async fn a_build_that_the_nodes_pulled_is_not_stale(#[case] any_content: bool, #[case] exit: Exit) {
-    let question = Question { images: vec![APP.to_owned()], any_content, ..Question::default() };
+    let question = Question { any_content, ..about(APP) };
     let verified = built().on_both(APP, "386").in_a_registry("386").verify(&question).await.unwrap();
     assert_eq!((verified.answer.exit(), verified.mends.len()), (exit, 0));
     assert_eq!(verified.table.images[0].nodes[0].state, "pulled");
@@ -55,15 +59,13 @@ async fn a_build_that_the_nodes_pulled_is_not_stale(#[case] any_content: bool, #
 
 #[tokio::test]
 async fn a_slip_in_a_tag_is_not_pulled() {
-    let question = Question { images: vec!["example.test/app:v2".to_owned()], ..Question::default() };
-    let mend = built().in_a_registry("386").verify(&question).await.unwrap().mends.remove(0);
+    let mend = built().in_a_registry("386").verify(&about("example.test/app:v2")).await.unwrap().mends.remove(0);
     assert!(mend.fix.lines().is_empty() && mend.advice.as_ref().unwrap().contains(APP), "{mend:?}");
 }
 
 #[tokio::test]
 async fn an_image_that_nodes_may_pull_is_offered_the_flags() {
-    let question = Question { images: vec!["postgres:17".to_owned()], ..Question::default() };
-    let advice = Mock::default().verify(&question).await.unwrap().mends.remove(0).advice.unwrap();
+    let advice = Mock::default().verify(&about("postgres:17")).await.unwrap().mends.remove(0).advice.unwrap();
     assert!(advice.ends_with("pass --local-only or --ignore postgres:17"), "{advice}");
 }
 
@@ -87,11 +89,7 @@ async fn a_pulled_build_keeps_a_tag_when_an_archive_takes_its_name() {
 async fn a_listing_mends_the_names_that_no_pod_can_use() {
     let mock = Mock::default().on("one", "bare:v1", "amd64").on("two", "it's:<none>", "amd64");
     let mends = mock.verify(&Question::default()).await.unwrap().mends;
-    assert_eq!(
-        Vec::from_iter(mends.iter().flat_map(|mend| mend.fix.lines())),
-        [
-            "docker exec one ctr -n k8s.io images tag bare:v1 docker.io/library/bare:v1",
-            r#"docker exec two ctr -n k8s.io images rm "it's:<none>""#
-        ]
-    );
+    let tag = "docker exec one ctr -n k8s.io images tag bare:v1 docker.io/library/bare:v1";
+    let remove = r#"docker exec two ctr -n k8s.io images rm "it's:<none>""#;
+    assert_eq!(Vec::from_iter(mends.iter().flat_map(|mend| mend.fix.lines())), [tag, remove]);
 }

@@ -26,7 +26,6 @@ const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/verify/tests/moc
 /// Images differ by their processor, which also stands for a build.
 pub(super) struct Mock {
     folder: TempDir,
-    host: String,
     /// Node, name as it is stored, and processor.
     stored: Vec<(&'static str, String, &'static str)>,
     /// The ID of the build that the nodes pulled.
@@ -39,7 +38,8 @@ impl Default for Mock {
         for program in ["docker", "uname", "ctr"] {
             symlink(PROGRAM, folder.path().join(program)).unwrap();
         }
-        Self { folder, host: String::new(), stored: Vec::new(), pulled: String::new() }
+        fs::write(folder.path().join("host"), "").unwrap();
+        Self { folder, stored: Vec::new(), pulled: String::new() }
     }
 }
 
@@ -49,9 +49,9 @@ fn content(build: &str) -> Content {
 
 impl Mock {
     /// The host has one image at most, which is also the file of [`Self::archive`].
-    pub(super) fn on_host(mut self, name: &str, build: &str) -> Self {
+    pub(super) fn on_host(self, name: &str, build: &str) -> Self {
         Files::docker([(name, &content(build))]).write(&self.archive(), Compression::None).unwrap();
-        self.host = format!("{} {name}\n", content(build).config.digest());
+        self.write("host", &format!("{} {name}\n", content(build).config.digest()));
         self
     }
 
@@ -80,7 +80,6 @@ impl Mock {
     }
 
     pub(super) async fn verify(&self, question: &Question) -> Result<Verified> {
-        self.write("host", &self.host);
         let runtime = Runtime::of_client(RuntimeKind::Docker, self.folder.path().join("docker"));
         let nodes = NODES.map(|name| {
             let mut store = MockStore::default();
