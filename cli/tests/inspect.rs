@@ -1,14 +1,12 @@
 //! What `inspect`, `verify` and `why` answer on a machine with no runtime and no cluster.
 
-use std::{
-    fs,
-    os::unix::fs::PermissionsExt,
-    path::Path,
-    process::{self, Output},
-};
+mod mock_cluster;
+mod mock_http;
 
-use loadproof_cluster::command::Command;
+use std::fs;
+
 use loadproof_harness::fixture::{Architecture, Archive, Compression, Fixture, Image, Index, Shape};
+use mock_cluster::machine::{Answer, Machine};
 use rstest::rstest;
 
 fn app(name: &str) -> [Image; 1] {
@@ -26,19 +24,10 @@ fn merged_by_podman() -> Vec<u8> {
 }
 
 /// Runs loadproof with `input` as the file `input` and on standard input.
-fn loadproof(words: &str, input: &[u8]) -> Output {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("input");
-    fs::write(&path, input).unwrap();
-    in_folder(folder.path(), words).stdin(fs::File::open(path).unwrap()).output().unwrap()
-}
-
-/// The folder is also its home, and has the only programs that it finds.
-fn in_folder(folder: &Path, words: &str) -> process::Command {
-    let mut process = Command::new(env!("CARGO_BIN_EXE_loadproof")).args(words.split(' ')).dir(folder).to_process();
-    process.env_clear().env("HOME", folder).env("PATH", folder);
-    process.env("DOCKER_HOST", format!("unix://{}/absent.sock", folder.display()));
-    process
+fn loadproof(words: &str, input: &[u8]) -> Answer {
+    let machine = Machine::with(&[]);
+    machine.write("input", input);
+    Answer::of(machine.loadproof(words).stdin(fs::File::open(machine.path("input")).unwrap()))
 }
 
 #[rstest]
@@ -70,30 +59,26 @@ fn in_folder(folder: &Path, words: &str) -> process::Command {
 #[case("why web --context absent", vec![], 2, "unknown context")]
 #[case("why deplyo/web", vec![], 2, "did you mean `deployment`")]
 fn the_exit_code_and_the_words_fit(#[case] words: &str, #[case] input: Vec<u8>, #[case] exit: i32, #[case] said: &str) {
-    let output = loadproof(words, &input);
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert!(output.status.code() == Some(exit) && text.contains(said), "{}\n{text}", output.status);
+    loadproof(words, &input).is(exit, &[said]);
 }
 
 #[test]
 fn json_gives_the_config_digest_as_the_id() {
     let images = app("example.test/app:v1");
-    let output = loadproof("inspect input --json", &bytes(Archive::oci_with(&images, Compression::Zstd, Index::Full)));
-    let answer: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let archive = bytes(Archive::oci_with(&images, Compression::Zstd, Index::Full));
+    let answer = loadproof("inspect input --json", &archive).json();
     assert_eq!((&answer["schema"], &answer["exit"]), (&1.into(), &0.into()));
     assert_eq!(answer["images"][0]["variants"][1]["id"], images[0].fixture.id());
 }
 
 #[test]
 fn archives_that_undo_each_other_get_warnings() {
-    let folder = tempfile::tempdir().unwrap();
+    let machine = Machine::with(&[]);
     for build in ["old", "new"] {
-        fs::create_dir(folder.path().join(build)).unwrap();
         let image = Fixture::new(build, Shape::OneLayer, Architecture::HOST).named("app:v1");
-        Archive::docker(&[image]).write(&folder.path().join(build).join("app.tar")).unwrap();
+        machine.write(&format!("{build}/app.tar"), bytes(Archive::docker(&[image])));
     }
-    let output = in_folder(folder.path(), "inspect old/app.tar new/app.tar --json").output().unwrap();
-    let answer: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let answer = machine.run("inspect old/app.tar new/app.tar --json").json();
     assert_eq!((&answer["exit"], &answer["archives"][1]["source"]), (&0.into(), &"new/app.tar".into()));
     assert_ne!(answer["images"][0], answer["images"][1]);
     let warnings = answer["warnings"].to_string();
@@ -102,15 +87,10 @@ fn archives_that_undo_each_other_get_warnings() {
 
 #[test]
 fn an_oci_folder_is_read_in_place() {
-    let folder = tempfile::tempdir().unwrap();
-    let archive = bytes(Archive::oci(&app("example.test/app:v1")));
-    tar::Archive::new(archive.as_slice()).unpack(folder.path().join("layout")).unwrap();
-    let output = in_folder(folder.path(), "inspect layout").output().unwrap();
-    let text = String::from_utf8(output.stdout).unwrap();
-    assert!(
-        output.status.success() && text.contains("example.test/app:v1") && text.contains("takes no folder"),
-        "{text}"
-    );
+    let (machine, archive) = (Machine::with(&[]), bytes(Archive::oci(&app("example.test/app:v1"))));
+    tar::Archive::new(archive.as_slice()).unpack(machine.path("layout")).unwrap();
+    let answer = machine.run("inspect layout");
+    assert_eq!(answer.is(0, &["example.test/app:v1", "takes no folder"]).text, answer.stdout);
 }
 
 #[test]
@@ -122,12 +102,9 @@ images*) echo 'aa localhost/app:v1 <none>@<none>' ;;
 'save localhost/app:v1') PATH=/usr/bin:/bin cat saved.tar ;;
 *) exit 1 ;;
 esac"#;
-    let (folder, images) = (tempfile::tempdir().unwrap(), app("localhost/app:v1"));
-    Archive::docker(&images).write(&folder.path().join("saved.tar")).unwrap();
-    fs::write(folder.path().join("podman"), STAND_IN_FOR_PODMAN).unwrap();
-    fs::set_permissions(folder.path().join("podman"), fs::Permissions::from_mode(0o755)).unwrap();
+    let (machine, images) = (Machine::with(&[("podman", STAND_IN_FOR_PODMAN)]), app("localhost/app:v1"));
+    machine.write("saved.tar", bytes(Archive::docker(&images)));
     // With settings, root's podman is not taken for the lab's.
-    let output = in_folder(folder.path(), "inspect app:v1").env("CONTAINERS_CONF", "none").output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    let text = Answer::of(machine.loadproof("inspect app:v1").env("CONTAINERS_CONF", "none")).text;
     assert!(text.starts_with("app:v1, as podman saves it") && text.contains(&images[0].fixture.id()[7..19]), "{text}");
 }

@@ -1,71 +1,21 @@
 //! `verify -f` and `-k`, against a mock of an API server whose one node cannot be entered.
 
-use std::{
-    fs,
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-    os::unix::fs::PermissionsExt,
-    process::Command,
-    thread,
-    time::Instant,
-};
+mod mock_cluster;
+mod mock_http;
 
+use std::time::Instant;
+
+use mock_cluster::{MockCluster, list, machine::Machine, node};
 use rstest::rstest;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 const KUSTOMIZATION: &str = "resources: [pod.yaml]\nimages: [{name: app, newTag: v2}]\n";
 
-/// A folder that is the user's home, working folder and `PATH`.
-struct Machine(TempDir);
-
-impl Machine {
-    fn with(files: &[(&str, &str)]) -> Self {
-        let machine = Self(TempDir::new().unwrap());
-        let kubeconfig = json!({
-            "current-context": "mock",
-            "contexts": [{"name": "mock", "context": {"cluster": "mock"}}],
-            "clusters": [{"name": "mock", "cluster": {"server": mock_api()}}],
-        });
-        for (name, text) in files.iter().chain([&(".kube/config", &*kubeconfig.to_string())]) {
-            let path = machine.0.path().join(name);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(&path, text).unwrap();
-            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-        }
-        machine
-    }
-
-    /// The exit code, and all that was printed.
-    fn verify(&self, words: &str) -> (i32, String) {
-        let mut process = Command::new(env!("CARGO_BIN_EXE_loadproof"));
-        process.arg("verify").args(words.split(' ')).current_dir(&self.0).env_clear();
-        process.env("HOME", self.0.path()).env("PATH", self.0.path());
-        let output = process.env("DOCKER_HOST", format!("unix://{}/absent", self.0.path().display())).output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-    }
-
-    fn answer(&self, words: &str) -> Value {
-        let (_, printed) = self.verify(&format!("{words} --json"));
-        serde_json::from_str(&printed).unwrap_or_else(|_| panic!("{printed}"))
-    }
-}
-
-fn mock_api() -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    // One object serves as the version, the list of nodes and the node.
-    let mut body = json!({"metadata": {"name": "node"}, "items": [{"metadata": {"name": "node"}}]});
-    for key in "major minor gitVersion gitCommit gitTreeState buildDate goVersion compiler platform".split(' ') {
-        body[key] = "1".into();
-    }
-    thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).for_each(drop);
-            let _ = write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{body}");
-        }
-    });
-    address
+/// A machine with these files, whose usual kubeconfig is for the mock.
+fn machine(files: &[(&str, &str)]) -> Machine {
+    let (machine, nodes) = (Machine::with(files), list(&[node(json!({}), &[])]));
+    MockCluster::with(json!({})).holds("/api/v1/nodes", nodes).start(&machine, ".kube/config");
+    machine
 }
 
 fn pod(image: &str) -> String {
@@ -85,7 +35,7 @@ fn checked(answer: &Value) -> Vec<&str> {
 fn a_kustomization_is_rendered(#[case] program: &str, #[case] words: &str, #[case] arguments: &str) {
     let mock = format!("#!/bin/sh\n[ \"$*\" = '{arguments}' ] && echo '{}'", pod("app:v2"));
     let files = [("deploy/kustomization.yaml", KUSTOMIZATION), ("deploy/pod.yaml", &pod("app:v1")), (program, &mock)];
-    assert_eq!(checked(&Machine::with(&files).answer(words)), ["app:v2"]);
+    assert_eq!(checked(&machine(&files).run(&format!("verify {words} --json")).json()), ["app:v2"]);
 }
 
 #[rstest]
@@ -100,7 +50,7 @@ fn a_kustomization_is_rendered(#[case] program: &str, #[case] words: &str, #[cas
 #[case("-f deploy/pod.yaml --local-only", 3, "neither Docker nor podman answers")]
 #[case("--local-only", 2, "need an image")]
 fn what_cannot_be_checked_gets_its_way_out(#[case] words: &str, #[case] exit: i32, #[case] message: &str) {
-    let (status, printed) = Machine::with(&[
+    let machine = machine(&[
         ("deploy/kustomization.yaml", KUSTOMIZATION),
         ("deploy/pod.yaml", &pod("app:v1")),
         ("chart/Chart.yaml", "name: web"),
@@ -108,29 +58,27 @@ fn what_cannot_be_checked_gets_its_way_out(#[case] words: &str, #[case] exit: i3
         ("it's-ko.yaml", &pod("ko://example.test/cmd/web")),
         ("variable.yaml", &pod("app:${TAG}")),
         ("joined.yaml", &pod("app:v1").repeat(2)),
-    ])
-    .verify(words);
-    assert!(status == exit && printed.contains(message), "{status}: {printed}");
+    ]);
+    machine.run(&format!("verify {words}")).is(exit, &[message]);
 }
 
 #[test]
 fn a_failed_rendering_is_told_in_kubectls_words() {
     let mock = "#!/bin/sh\necho 'must specify --enable-helm' >&2; exit 1";
-    let (status, printed) = Machine::with(&[("kubectl", mock)]).verify("-k deploy");
-    assert!(status == 2 && printed.contains("exited 1: must specify --enable-helm"), "{printed}");
+    machine(&[("kubectl", mock)]).run("verify -k deploy").is(2, &["exited 1: must specify --enable-helm"]);
 }
 
 #[test]
 fn each_image_of_a_custom_resource_is_checked_left_out_or_told() {
     let task = "apiVersion: example.test/v1\nkind: Task\nmetadata: {name: build}\nspec:\n  image: machine\n  steps:\n\
         \x20 - image: own:v1\n  - image: postgres:17\n  - image: $(params.builder)\n";
-    let machine = Machine::with(&[("task.yaml", task)]);
-    let answer = machine.answer("-f task.yaml --ignore postgres");
+    let machine = machine(&[("task.yaml", task)]);
+    let answer = machine.run("verify -f task.yaml --ignore postgres --json").json();
     assert_eq!((checked(&answer), &answer["left_out"]), (vec!["own:v1"], &json!(["postgres:17"])));
     assert!(answer["warnings"].to_string().contains("`machine` in spec.image of Task/build (task.yaml, line 5)"));
     assert!(answer["doubts"].to_string().contains("--ignore '$(params.builder)'"), "{answer:#}");
 
-    let answer = machine.answer("-f task.yaml machine maven:3 --ignore $(params.builder)");
+    let answer = machine.run("verify -f task.yaml machine maven:3 --ignore $(params.builder) --json").json();
     assert_eq!(checked(&answer), ["machine", "maven:3", "own:v1", "postgres:17"]);
     assert_eq!(answer["unchecked"], json!([]));
 }
@@ -139,9 +87,9 @@ fn each_image_of_a_custom_resource_is_checked_left_out_or_told() {
 fn time_grows_with_the_number_of_images_and_not_its_square() {
     let seconds = |count: usize| {
         let pods: Vec<String> = (0..count).map(|index| pod(&format!("example.test/app-{index}:v1"))).collect();
-        let machine = Machine::with(&[("pods.yaml", &pods.join("---\n"))]);
+        let machine = machine(&[("pods.yaml", &pods.join("---\n"))]);
         let started = Instant::now();
-        assert_eq!(checked(&machine.answer("-f pods.yaml")).len(), count);
+        assert_eq!(checked(&machine.run("verify -f pods.yaml --json").json()).len(), count);
         started.elapsed().as_secs_f64()
     };
     // The square would be 36 times as long. The constant allows for a busy machine.
