@@ -8,10 +8,11 @@ use anyhow::{Context, Result, ensure};
 use loadproof_cluster::{command::Command, wait};
 use loadproof_harness::fixture::{Archive, Compression, Index};
 use own_cluster::{
-    Cluster, HostImages, LOADPROOF, answer, each, file, image, in_lab, lines_of, loadproof, put_on_host, run, runtime,
-    unique, write,
+    Cluster, HostImages, LOADPROOF, answer, each, file, image, in_lab, lines_of, loadproof, objects, put_on_host, run,
+    runtime, unique, write,
 };
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
 
 #[test]
 #[ignore = "needs a live cluster: run cargo xtask test"]
@@ -47,7 +48,7 @@ async fn on_docker() -> Result<()> {
 }
 
 /// Runs `verify`, and requires its exit code and the kinds of its findings.
-async fn check(words: &[&str], exit: i32, findings: &[&str]) -> Result<serde_json::Value> {
+async fn check(words: &[&str], exit: i32, findings: &[&str]) -> Result<Value> {
     let answer = answer(&[&["verify"], words].concat(), exit).await?;
     let mut found = each(&answer["findings"], "id");
     found.dedup();
@@ -56,7 +57,7 @@ async fn check(words: &[&str], exit: i32, findings: &[&str]) -> Result<serde_jso
 }
 
 /// Runs each mend of an answer as it is printed.
-async fn mend(answer: &serde_json::Value) -> Result<()> {
+async fn mend(answer: &Value) -> Result<()> {
     let lines = lines_of(answer);
     ensure!(!lines.is_empty(), "there is no fix: {answer:#}");
     for line in lines {
@@ -87,10 +88,8 @@ async fn a_merge_is_found_and_mended(cluster: &Cluster) -> Result<()> {
 async fn a_built_image_is_followed(cluster: &Cluster) -> Result<()> {
     let (name, context) = (format!("example.test/{}:v1", unique("built")), file("context"));
     fs::create_dir(&context)?;
-    fs::write(
-        context.join("Dockerfile"),
-        "FROM scratch\nCOPY base /a\nCOPY base /b\nCOPY code /code\nCMD [\"/code\"]\n",
-    )?;
+    let dockerfile = "FROM scratch\nCOPY base /a\nCOPY base /b\nCOPY code /code\nCMD [\"/code\"]\n";
+    fs::write(context.join("Dockerfile"), dockerfile)?;
     fs::write(context.join("base"), vec![7; 1 << 20])?;
     let build = async |code: &str| {
         fs::write(context.join("code"), code)?;
@@ -114,18 +113,14 @@ async fn archives_and_manifests_name_the_images(cluster: &Cluster) -> Result<()>
     let images = [image("archived", "archived")];
     let name = images[0].name.as_str();
     let archive = write(Archive::oci_with(&images, Compression::Gzip, Index::Full))?;
-    cluster.load(&["image-archive", &archive, "--nodes", &format!("{}-worker", cluster.name)]).await?;
+    cluster.load(&["image-archive", &archive, "--nodes", &cluster.node("worker")]).await?;
     let partial = check(&["--archive", &archive], 1, &["missing"]).await?;
     ensure!(each(&partial["images"][0]["nodes"], "state") == ["missing", "ok"], "{partial:#}");
     mend(&partial).await?;
     check(&["--archive", &archive], 0, &[]).await?;
     check(&[name], 3, &[]).await?;
 
-    let manifest = file("pod.yaml").display().to_string();
-    fs::write(
-        &manifest,
-        format!("kind: Pod\nspec:\n  containers:\n  - {{image: '{name}', imagePullPolicy: Always}}\n"),
-    )?;
+    let manifest = objects::manifest(&[objects::pod("web", name, json!({"imagePullPolicy": "Always"}))])?;
     let warned = check(&["-f", &manifest, "--any-content"], 0, &[]).await?;
     ensure!(warned["warnings"].to_string().contains("pull policy is Always"), "{warned:#}");
     let printed = loadproof(&["verify", "-f", &manifest, "--any-content"]).await?.stdout;
@@ -153,11 +148,9 @@ async fn a_kustomization_is_checked_without_what_nodes_pull() -> Result<()> {
     fs::create_dir(&folder)?;
     let images = format!("[{{name: app, newName: {}, newTag: v1}}]", own.trim_end_matches(":v1"));
     fs::write(folder.join("kustomization.yaml"), format!("resources: [pod.yaml]\nimages: {images}\n"))?;
-    fs::write(
-        folder.join("pod.yaml"),
-        "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\n\
-         spec: {containers: [{name: a, image: 'app:v0'}, {name: b, image: 'example.test/database:17'}]}\n",
-    )?;
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\n\
+        spec: {containers: [{name: a, image: 'app:v0'}, {name: b, image: 'example.test/database:17'}]}\n";
+    fs::write(folder.join("pod.yaml"), pod)?;
     let folder = &*folder.to_string_lossy();
     let whole = check(&["-f", folder], 1, &["missing"]).await?;
     ensure!(each(&whole["images"], "name") == [&own, "example.test/database:17"], "{whole:#}");
@@ -181,7 +174,7 @@ async fn what_cannot_be_seen_is_never_a_success(cluster: &Cluster) -> Result<()>
     let by_pod = without_runtime(&["verify", "example.test/absent:v1", "--run"]).run().await?;
     ensure!(by_pod.status == Some(1) && by_pod.stdout.contains("ErrImageNeverPull"), "{by_pod:#?}");
 
-    run(&[&runtime(), "kill", &format!("{}-worker", cluster.name)]).await?;
+    run(&[&runtime(), "kill", &cluster.node("worker")]).await?;
     let stopped = check(&[&name], 3, &[]).await?;
     ensure!(stopped["doubts"].to_string().contains("-worker"), "{stopped:#}");
 

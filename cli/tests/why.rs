@@ -7,7 +7,7 @@ mod own_cluster;
 mod unchanged;
 mod workload;
 
-use std::time::Instant;
+use std::{slice::from_ref, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::{join_all, try_join_all};
@@ -33,7 +33,7 @@ fn every_cause_is_named_and_mended() {
         let (kind, k3d) = tokio::join!(Cluster::kind(1, &[("HTTPS_PROXY", DEAD_PROXY)]), Cluster::k3d());
         let (kind, k3d) = (kind?, k3d?);
         println!("{:.0?}: the clusters are up", started.elapsed());
-        let (site, k3d_site) = tokio::try_join!(Site::kind(&kind), Site::k3d(&k3d))?;
+        let (site, k3d_site) = tokio::try_join!(Site::kind(&kind, "worker"), Site::k3d(&k3d))?;
 
         let mut workloads = collected(&kind, &site).await?;
         workloads.extend(causes(&kind, &k3d, &site).await?);
@@ -57,14 +57,14 @@ async fn collected(kind: &Cluster, site: &Site) -> Result<Vec<Workload>> {
 
     let config = "/var/lib/kubelet/config.yaml";
     let eager = "-e '/^imageM..imumGCAge/d' -e '$a imageMinimumGCAge: 1ns' -e '$a imageMaximumGCAge: 2ns'";
-    site.on_node(&["sh", "-c", &format!("sed -i.usual {eager} {config} && systemctl restart kubelet")]).await?;
+    site.shell(&format!("sed -i.usual {eager} {config} && systemctl restart kubelet")).await?;
     wait::until("the kubelet to collect", PATIENCE, || async {
-        let names = site.on_node(&["ctr", "-n", "k8s.io", "images", "ls", "-q"]).await?;
+        let names = site.shell("ctr -n k8s.io images ls -q").await?;
         ensure!(images.iter().all(|image| !names.contains(&image.name)), "{names}");
         Ok(())
     })
     .await?;
-    site.on_node(&["sh", "-c", &format!("mv {config}.usual {config} && systemctl restart kubelet")]).await?;
+    site.shell(&format!("mv {config}.usual {config} && systemctl restart kubelet")).await?;
     Ok(images.iter().map(|image| Workload::of(image, &["collected"])).collect())
 }
 
@@ -83,29 +83,22 @@ async fn causes(kind: &Cluster, k3d: &Cluster, site: &Site) -> Result<Vec<Worklo
         |image: &Image| image.named(image.name.replace(":v1", &format!("@{}", image.fixture.manifest_digest())));
     let named_by_digest = by_digest(&image("digest", "digest"));
 
-    put_on_host(&[&never, &strayed, &first, &merged, &broken, &sound, &stale, &outdated, &local].map(Image::clone))
-        .await?;
+    let built = [&never, &strayed, &first, &merged, &broken, &sound, &stale, &outdated, &local].map(Image::clone);
+    put_on_host(&built).await?;
     let loaded = [&broken, &pinned, &sound, &always, &latest, &old_stale, &old_outdated].map(Image::clone);
-    for images in [&loaded[..], std::slice::from_ref(&foreign), std::slice::from_ref(&named_by_digest)] {
+    for images in [&loaded[..], from_ref(&foreign), from_ref(&named_by_digest)] {
         kind.load(&["image-archive", &write(Archive::oci(images))?]).await?;
     }
-    let control_plane = format!("{}-control-plane", kind.name);
-    kind.load(&[
-        "image-archive",
-        &write(Archive::docker(std::slice::from_ref(&elsewhere)))?,
-        "--nodes",
-        &control_plane,
-    ])
-    .await?;
+    let archive = write(Archive::docker(from_ref(&elsewhere)))?;
+    kind.load(&["image-archive", &archive, "--nodes", &kind.node("control-plane")]).await?;
     kind.load(&["docker-image", if runtime() == "podman" { &short.name } else { &local.name }]).await?;
     kind.load_merged(&first, &merged).await?;
     run(&["k3d", "image", "import", &strayed.name, "--cluster", &k3d.name]).await?;
     run(&[&runtime(), "rmi", &strayed.name]).await?;
     let layer = &broken.fixture.diff_ids()[0];
-    site.on_node(&["sh", "-c", &format!("ctr -n k8s.io content rm {layer} && ctr -n k8s.io snapshots rm {layer}")])
-        .await?;
+    site.shell(&format!("ctr -n k8s.io content rm {layer} && ctr -n k8s.io snapshots rm {layer}")).await?;
 
-    let reload = write(Archive::docker(std::slice::from_ref(&outdated)))?;
+    let reload = write(Archive::docker(from_ref(&outdated)))?;
     let reload = ["kind", "load", "image-archive", &reload, "--name", &kind.name].map(str::to_owned).to_vec();
     let pulled = |policy| json!({"imagePullPolicy": policy});
     Ok(vec![
@@ -133,10 +126,9 @@ async fn causes(kind: &Cluster, k3d: &Cluster, site: &Site) -> Result<Vec<Worklo
 }
 
 async fn the_text_says_it_too() -> Result<()> {
-    for (pod, words) in
-        [("never-pod", "The image is not the problem."), ("sound-pod", "has not started"), ("remote-pod", "proxy: ")]
-    {
-        let text = loadproof(&["why", pod]).await?.stdout;
+    let cases = [("never", "The image is not the problem."), ("sound", "has not started"), ("remote", "proxy: ")];
+    for (name, words) in cases {
+        let text = loadproof(&["why", &format!("{name}-pod")]).await?.stdout;
         ensure!(text.contains(words), "{text}");
     }
     Ok(())
@@ -144,7 +136,7 @@ async fn the_text_says_it_too() -> Result<()> {
 
 async fn k3ds_threshold_is_told(site: &Site) -> Result<()> {
     let image = image("edge", "edge");
-    put_on_host(std::slice::from_ref(&image)).await?;
+    put_on_host(from_ref(&image)).await?;
     let workload = Workload::of(&image, &["never-loaded"]);
     site.start(&workload).await?;
     let answer = site.check(&workload).await.context("on k3d")?;

@@ -15,9 +15,9 @@ use futures::{FutureExt, StreamExt, stream};
 use loadproof_model::cell::Architecture;
 use mock_registry::{MockRegistry, PASSWORD, USER};
 use own_cluster::{
-    Cluster, HostImages, all_went_well, file, in_lab, lines_of, loadproof,
+    Cluster, HostImages, all_went_well, file, gateway, in_lab, lines_of, loadproof,
     objects::{self, workload},
-    run,
+    on_node, route_pulls, run,
 };
 use scripted::{Script, apply, expect, fix, kubectl, script, until_printed, until_shown};
 use serde_json::{Value, json};
@@ -77,28 +77,22 @@ struct Site {
 
 impl Site {
     async fn open(cluster: &Cluster) -> Result<Self> {
-        let [control_plane, worker] = ["control-plane", "worker"].map(|role| format!("{}-{role}", cluster.name));
+        let (control_plane, worker) = (cluster.node("control-plane"), cluster.node("worker"));
         let site = Self { control_plane, worker, registry: MockRegistry::default() };
-        let gateway =
-            run(&["docker", "inspect", "-f", "{{range .NetworkSettings.Networks}}{{.Gateway}}{{end}}", &site.worker])
-                .await?;
-        let server = format!("server = 'http://{}'", site.registry.over_http(gateway.trim()));
-        let route = r#"mkdir -p "$0" && echo "$1" >"$0/hosts.toml""#;
+        let server = site.registry.over_http(&gateway(&site.worker).await?).to_string();
         for node in [&site.control_plane, &site.worker] {
-            run(&["docker", "exec", node, "sh", "-c", route, "/etc/containerd/certs.d/registry.test", &server]).await?;
+            route_pulls(node, "registry.test", &server).await?;
         }
         // It is on by default from Kubernetes 1.35.
         let gate = "echo 'featureGates: {KubeletEnsureSecretPulledImages: true}' >>/var/lib/kubelet/config.yaml";
-        site.on_worker(&["sh", "-c", &format!("{gate} && systemctl restart kubelet")]).await?;
+        site.on_worker(&format!("{gate} && systemctl restart kubelet")).await?;
         kubectl(&["wait", "--for=condition=Ready", "--timeout=200s", "nodes", "--all"]).await?;
 
         fs::create_dir(file("context"))?;
         fs::copy(file("sh"), file("context/sh"))?;
         let program = r#"["/sh", "-c", "echo rebuilt; exec /sleep 9999"]"#;
-        fs::write(
-            file("context/Dockerfile"),
-            format!("FROM scratch\nCOPY sh /sh\nCOPY sh /sleep\nUSER 1000\nENTRYPOINT {program}\n"),
-        )?;
+        let dockerfile = format!("FROM scratch\nCOPY sh /sh\nCOPY sh /sleep\nUSER 1000\nENTRYPOINT {program}\n");
+        fs::write(file("context/Dockerfile"), dockerfile)?;
 
         let bystander = script("bystander", "bystander");
         bystander.build().await?;
@@ -130,7 +124,7 @@ impl Site {
         let image = script("copied", "copied");
         self.registry.push(&image.layout()?)?;
         let pull = r#"crictl pull "$0" && ctr -n k8s.io leases create --id now && ctr -n k8s.io leases rm --sync now"#;
-        run(&["docker", "exec", &self.control_plane, "sh", "-c", pull, &image.name]).await?;
+        on_node(&self.control_plane, &["sh", "-c", pull, &image.name]).await?;
         self.stuck(self.pod("copied", &image, "Never")).await?;
         let answer = expect(&["why", "copied"], 1, &["other-nodes-only"]).await?;
         ensure!(lines_of(&answer).concat().contains(" pull "), "{answer:#}");
@@ -154,7 +148,7 @@ impl Site {
         ensure!(fs::read_to_string(format!("{copy}/log"))? == "theirs\n");
         kubectl(&["create", "--dry-run=client", "-f", &format!("{copy}/manifest.json")]).await?;
         let kept = theirs.name.replace(":v1", &format!(":replaced-{}", &theirs.id()?[7..19]));
-        ensure!(self.on_worker(&["crictl", "inspecti", &kept]).await?.contains(&theirs.id()?));
+        ensure!(self.on_worker(&format!("crictl inspecti {kept}")).await?.contains(&theirs.id()?));
         Ok(())
     }
 
@@ -203,10 +197,8 @@ impl Site {
         let pulled = "--for=jsonpath={.status.containerStatuses[0].state.waiting.reason}=ImagePullBackOff";
         kubectl(&["wait", pulled, "--timeout=180s", "-n", "guarded", "pod/guarded"]).await?;
         let answer = expect(&["why", "guarded", "-n", "guarded"], 1, &["pull-always"]).await?;
-        ensure!(
-            lines_of(&answer).is_empty() && answer["causes"][0]["withheld"].to_string().contains("PodSecurity"),
-            "{answer:#}"
-        );
+        let withheld = answer["causes"][0]["withheld"].to_string();
+        ensure!(lines_of(&answer).is_empty() && withheld.contains("PodSecurity"), "{answer:#}");
         Ok(())
     }
 
@@ -236,10 +228,8 @@ impl Site {
         until_shown("rollout", "CrashLoopBackOff").await?;
         let answer = expect(&["why", "deploy/rollout"], 1, &["new-build-crashes"]).await?;
         let evidence = answer["causes"][0]["evidence"].to_string();
-        ensure!(
-            lines_of(&answer).is_empty() && evidence.contains("exited 2") && evidence.contains("DATABASE_URL"),
-            "{answer:#}"
-        );
+        ensure!(lines_of(&answer).is_empty(), "{answer:#}");
+        ensure!(evidence.contains("exited 2") && evidence.contains("DATABASE_URL"), "{answer:#}");
         println!("{}", loadproof(&["why", "deploy/rollout"]).await?.stdout);
         Ok(())
     }
@@ -361,9 +351,9 @@ impl Site {
     async fn waiting(&self) -> Result<()> {
         let image = script("waiting", "waiting");
         self.stuck(self.pod("waiting", &image, "Never")).await?;
-        self.on_worker(&["systemctl", "kill", "--signal=STOP", "kubelet"]).await?;
+        self.on_worker("systemctl kill --signal=STOP kubelet").await?;
         let answer = async { image.load(&[]).await.and(expect(&["why", "waiting"], 1, &["not-retried"]).await) }.await;
-        self.on_worker(&["systemctl", "kill", "--signal=CONT", "kubelet"]).await?;
+        self.on_worker("systemctl kill --signal=CONT kubelet").await?;
         fix(&answer?).await?;
         until_printed("waiting", "waiting").await
     }
@@ -375,29 +365,14 @@ impl Site {
             cluster.load(&["image-archive", &image.archive()?]).await?;
         }
         let before = Everything::now(&cluster.name).await?;
-        self.on_worker(&[
-            "ctr",
-            "-n",
-            "k8s.io",
-            "images",
-            "tag",
-            "--local",
-            "--skip-reference-check",
-            &new.name,
-            "pile:<none>",
-        ])
-        .await?;
+        let tag = format!("ctr -n k8s.io images tag --local --skip-reference-check {} 'pile:<none>'", new.name);
+        self.on_worker(&tag).await?;
         let listed = expect(&["verify"], 1, &["malformed-name"]).await?;
         fix(&listed).await?;
-        let warning = listed["warnings"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .find(|one| one.contains("old build"));
-        run(&["sh", "-c", warning.and_then(|warning| warning.split('`').nth(1)).context("no word of old builds")?])
-            .await?;
-        ensure!(!self.on_worker(&["crictl", "images", "-q"]).await?.contains(&old.id()?), "the old build stays");
+        let mut warnings = listed["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let line = warnings.find(|one| one.contains("old build")).and_then(|warning| warning.split('`').nth(1));
+        run(&["sh", "-c", line.context("no word of old builds")?]).await?;
+        ensure!(!self.on_worker("crictl images -q").await?.contains(&old.id()?), "the old build stays");
         // Our own loads name their old builds by digest.
         before.is_as_it_was(&cluster.name, &["@sha256:".to_owned()]).await
     }
@@ -414,7 +389,7 @@ impl Site {
         until_shown(object["metadata"]["name"].as_str().unwrap_or_default(), "Pull").await
     }
 
-    async fn on_worker(&self, words: &[&str]) -> Result<String> {
-        run(&[&["docker", "exec", &self.worker], words].concat()).await
+    async fn on_worker(&self, line: &str) -> Result<String> {
+        on_node(&self.worker, &["sh", "-c", line]).await
     }
 }

@@ -17,7 +17,8 @@ use loadproof_harness::fixture::{Archive, Fixture, Image, Shape};
 use loadproof_model::cell::Architecture;
 use mock_registry::{MockRegistry, PASSWORD, USER};
 use own_cluster::{
-    Cluster, HostImages, all_went_well, answer, file, image, in_lab, objects::apply, put_on_host, run, unique, write,
+    Cluster, HostImages, all_went_well, answer, file, gateway, image, in_lab, objects::apply, on_node, put_on_host,
+    route_pulls, run, unique, write,
 };
 use serde_json::json;
 use tar::EntryType;
@@ -30,9 +31,9 @@ fn every_failed_pull_and_start_is_named_and_mended() {
     in_lab(&["podman"], "every_failed_pull_and_start_is_named_and_mended", async {
         let (started, _images) = (Instant::now(), HostImages);
         let kind = Cluster::kind(0, &[]).await?;
-        let site = Site::control_plane(&kind).await?;
+        let site = Site::kind(&kind, "control-plane").await?;
         add_the_native_snapshotter(&site).await?;
-        let registries = Registries::start(&kind, &site).await?;
+        let registries = Registries::start(&site).await?;
         let workloads = Vec::from_iter([starts(&kind).await?, pulls(&registries).await?].into_iter().flatten());
         let start = async |(turn, workload): (usize, &Workload)| {
             // The kubelet turns down more than five pulls a second.
@@ -67,10 +68,8 @@ struct Registries {
 }
 
 impl Registries {
-    async fn start(kind: &Cluster, site: &Site) -> Result<Self> {
-        let format = "{{range .NetworkSettings.Networks}}{{.Gateway}}{{end}}";
-        let gateway = run(&["podman", "inspect", "-f", format, &format!("{}-control-plane", kind.name)]).await?;
-        let (mock, gateway) = (MockRegistry::default(), gateway.trim());
+    async fn start(site: &Site) -> Result<Self> {
+        let (mock, gateway) = (MockRegistry::default(), &*gateway(&site.node).await?);
         let (usual, own) = (mock.over_http(gateway).to_string(), mock.over_http("127.0.0.1"));
         let closed = std::net::TcpListener::bind((gateway, 0))?.local_addr()?.to_string();
         let unknown = "registry.invalid".to_owned();
@@ -78,30 +77,14 @@ impl Registries {
         let route =
             |name: &String| format!("[[registry]]\nprefix = \"{name}\"\nlocation = \"{own}\"\ninsecure = true\n");
         fs::write(file("registries.conf"), [&usual, &closed, &unknown].map(route).concat())?;
-        let allow = r#"mkdir -p "$1" && echo "server = '$2'" >"$1/hosts.toml""#;
-        site.on_node(&[
-            "sh",
-            "-c",
-            allow,
-            "-",
-            &format!("/etc/containerd/certs.d/{usual}"),
-            &format!("http://{usual}"),
-        ])
-        .await?;
+        route_pulls(&site.node, &usual, &usual).await?;
         // By default one pull that hangs holds up every other case.
         let at_once = "echo 'serializeImagePulls: false' >>/var/lib/kubelet/config.yaml && systemctl restart kubelet";
-        site.on_node(&["sh", "-c", at_once]).await?;
+        site.shell(at_once).await?;
         // No question leaves the node, and none waits for a time-out.
-        site.on_node(&["sh", "-c", "echo nameserver 127.0.0.1 >/etc/resolv.conf"]).await?;
-        Ok(Self {
-            plain: mock.over_http(gateway).to_string(),
-            tls: mock.over_tls(gateway, &file("")).await?.to_string(),
-            localhost: format!("localhost:{}", own.port()),
-            mock,
-            usual,
-            unknown,
-            closed,
-        })
+        site.shell("echo nameserver 127.0.0.1 >/etc/resolv.conf").await?;
+        let (plain, tls) = (mock.over_http(gateway).to_string(), mock.over_tls(gateway, &file("")).await?.to_string());
+        Ok(Self { mock, usual, plain, tls, localhost: format!("localhost:{}", own.port()), unknown, closed })
     }
 
     /// A workload of a sound image that the mock has.
@@ -127,10 +110,8 @@ async fn pulls(registries: &Registries) -> Result<Vec<Workload>> {
     let Registries { mock, usual, plain, tls, localhost, unknown, closed } = registries;
     let private = |name, cause, secrets| {
         let workload = registries.pushed(usual, name, cause)?.mended_with("REGISTRY_USER", USER);
-        anyhow::Ok(Workload {
-            pod_fields: json!({"imagePullSecrets": secrets}),
-            ..workload.mended_with("REGISTRY_PASSWORD", PASSWORD)
-        })
+        let workload = workload.mended_with("REGISTRY_PASSWORD", PASSWORD);
+        anyhow::Ok(Workload { pod_fields: json!({"imagePullSecrets": secrets}), ..workload })
     };
     let login = ["--docker-server", usual, "--docker-username", USER, "--docker-password", "wrong"];
     run(&[&["kubectl", "create", "secret", "docker-registry", "outdated"][..], &login].concat()).await?;
@@ -162,7 +143,7 @@ runtime_type = "io.containerd.runc.v2"
 snapshotter = "native"
 options = { SystemdCgroup = true }"#;
     let add = r#"printf '\n%s\n' "$1" >>/etc/containerd/config.toml && systemctl restart containerd"#;
-    site.on_node(&["sh", "-c", add, "-", runtime]).await?;
+    on_node(&site.node, &["sh", "-c", add, "-", runtime]).await?;
     let class = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "native"}, "handler": "native"});
     apply(&[class]).await
 }
@@ -194,7 +175,7 @@ async fn starts(kind: &Cluster) -> Result<Vec<Workload>> {
 async fn full_disk(kind: &Cluster, site: &Site, registries: &Registries) -> Result<()> {
     let shrink = "cd $1 && find blobs -type f -size -200k | tar -cf /tmp/small.tar -T - && \
         mount -t tmpfs -o size=24m tmpfs $1 && mkdir $1/ingest && tar -C $1 -xf /tmp/small.tar";
-    site.on_node(&["sh", "-c", shrink, "-", "/var/lib/containerd/io.containerd.content.v1.content"]).await?;
+    on_node(&site.node, &["sh", "-c", shrink, "-", "/var/lib/containerd/io.containerd.content.v1.content"]).await?;
     let [idle, wanted] = ["idle", "wanted"].map(|name| {
         [Fixture::new(name, Shape::Mebibytes(14), Architecture::HOST).named(at(&registries.usual, name).name)]
     });
@@ -205,5 +186,5 @@ async fn full_disk(kind: &Cluster, site: &Site, registries: &Registries) -> Resu
     kind.load(&["image-archive", &write(Archive::oci(std::slice::from_ref(&only_copy)))?]).await?;
     site.start(&workload).await?;
     site.mend(&workload).await?;
-    site.on_node(&["crictl", "inspecti", &only_copy.name]).await.map(drop)
+    on_node(&site.node, &["crictl", "inspecti", &only_copy.name]).await.map(drop)
 }

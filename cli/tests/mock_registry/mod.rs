@@ -56,16 +56,8 @@ impl MockRegistry {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube builds too")]
     pub async fn over_tls(&self, host: &str, folder: &Path) -> Result<SocketAddr> {
         let new = |name: &str| {
-            Command::of("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1".split(' '))
-                .args([
-                    "-subj",
-                    &format!("/CN={name}"),
-                    "-keyout",
-                    &format!("{name}.key"),
-                    "-out",
-                    &format!("{name}.crt"),
-                ])
-                .dir(folder)
+            let request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
+            Command::of(format!("{request} -subj /CN={name} -keyout {name}.key -out {name}.crt").split(' ')).dir(folder)
         };
         new("ca").output().await?;
         let names = format!("subjectAltName=IP:{host}");

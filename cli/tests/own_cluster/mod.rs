@@ -72,6 +72,22 @@ pub async fn run(words: &[&str]) -> Result<String> {
     Ok(Command::of(words).deadline(Duration::from_secs(300)).output().await?)
 }
 
+pub async fn on_node(node: &str, words: &[&str]) -> Result<String> {
+    run(&[&[runtime().as_str(), "exec", node], words].concat()).await
+}
+
+/// The address at which a node reaches a server of ours.
+pub async fn gateway(node: &str) -> Result<String> {
+    let format = "{{range .NetworkSettings.Networks}}{{.Gateway}}{{end}}";
+    Ok(run(&[&runtime(), "inspect", "-f", format, node]).await?.trim().to_owned())
+}
+
+/// Has a kind node pull a registry's images from this server, over plain HTTP.
+pub async fn route_pulls(node: &str, registry: &str, server: &str) -> Result<()> {
+    let (folder, setting) = (format!("/etc/containerd/certs.d/{registry}"), format!("server = 'http://{server}'"));
+    on_node(node, &["sh", "-c", r#"mkdir -p "$0" && echo "$1" >"$0/hosts.toml""#, &folder, &setting]).await.map(drop)
+}
+
 pub async fn put_on_host(images: &[Image]) -> Result<()> {
     run(&[&runtime(), "load", "-i", &write(Archive::docker(images))?]).await.map(drop)
 }
@@ -83,13 +99,8 @@ pub async fn loadproof(words: &[&str]) -> Result<Record> {
 /// The JSON that a command prints, if it exits as expected.
 pub async fn answer(words: &[&str], exit: i32) -> Result<Value> {
     let record = loadproof(&[words, &["--json"]].concat()).await?;
-    ensure!(
-        record.status == Some(exit),
-        "`{}` {}, not {exit}\n{}",
-        record.command,
-        record.ending(),
-        record.last_words(200)
-    );
+    let (command, ending) = (&record.command, record.ending());
+    ensure!(record.status == Some(exit), "`{command}` {ending}, not {exit}\n{}", record.last_words(200));
     serde_json::from_str(&record.stdout).context("not JSON")
 }
 
@@ -111,15 +122,6 @@ pub fn lines_of(answer: &Value) -> Vec<&str> {
     faults.flat_map(|fault| fault["mend"].as_array()).flatten().filter_map(Value::as_str).collect()
 }
 
-/// Runs its commands when it is dropped, also in a panic.
-struct Cleanup(Vec<Command>);
-
-impl Drop for Cleanup {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|command| drop(command.to_process().output()));
-    }
-}
-
 /// Removes this run's image names from the host when it is dropped.
 pub struct HostImages;
 
@@ -128,31 +130,35 @@ impl Drop for HostImages {
         let list = Command::of([&runtime(), "images", "--format", "{{.Repository}}:{{.Tag}}"]).to_process().output();
         let names = list.map(|list| String::from_utf8_lossy(&list.stdout).into_owned()).unwrap_or_default();
         let own = names.lines().filter(|name| name.contains(&unique("")));
-        drop(Cleanup(vec![Command::of([&runtime(), "rmi", "--force"]).args(own)]));
+        drop(Command::of([&runtime(), "rmi", "--force"]).args(own).to_process().output());
     }
 }
 
-/// A cluster that is deleted when this is dropped.
+/// A cluster that is deleted when this is dropped, also in a panic.
 pub struct Cluster {
     pub name: String,
-    _cleanup: Cleanup,
+    cleanup: Vec<Command>,
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.cleanup.iter().for_each(|command| drop(command.to_process().output()));
+    }
 }
 
 impl Cluster {
     /// Plain `kind create cluster`, run with these variables.
     pub async fn kind(workers: usize, variables: &[(&str, &str)]) -> Result<Self> {
         let name = unique("kind");
-        let cleanup = Cleanup(vec![Command::of(["kind", "delete", "cluster", "--name", &name])]);
+        let cleanup = vec![Command::of(["kind", "delete", "cluster", "--name", &name])];
+        let cluster = Self { name: name.clone(), cleanup };
         let nodes = [vec![json!({"role": "control-plane"})], vec![json!({"role": "worker"}); workers]].concat();
         let config = json!({"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4", "nodes": nodes});
         fs::write(file("kind.yaml"), config.to_string())?;
-        let create =
-            Command::of(["kind", "create", "cluster", "--name", &name, "--image", &env::var("LOADPROOF_KIND_NODE")?])
-                .arg("--config")
-                .arg(file("kind.yaml"))
-                .deadline(Duration::from_secs(400));
+        let create = Command::of(["kind", "create", "cluster", "--name", &name, "--config"]).arg(file("kind.yaml"));
+        let create = create.args(["--image", &env::var("LOADPROOF_KIND_NODE")?]).deadline(Duration::from_secs(400));
         variables.iter().fold(create, |create, (name, value)| create.env(name, value)).output().await?;
-        Ok(Self { name, _cleanup: cleanup })
+        Ok(cluster)
     }
 
     /// One k3d server with k3d's own threshold for collection, and no context.
@@ -169,30 +175,27 @@ impl Cluster {
 
     async fn k3d_with(flags: &[&str]) -> Result<Self> {
         let name = unique("k3d");
-        let cleanup = Cleanup(vec![
-            Command::of(["k3d", "cluster", "delete", &name]).env("KUBECONFIG", file("unused")),
-            Command::of([&runtime(), "network", "rm", &name]),
-        ]);
+        let delete = Command::of(["k3d", "cluster", "delete", &name]).env("KUBECONFIG", file("unused"));
+        let cleanup = vec![delete, Command::of([&runtime(), "network", "rm", &name])];
+        let cluster = Self { name: name.clone(), cleanup };
         // podman's default network has no DNS.
         run(&[&runtime(), "network", "create", &name]).await?;
         let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
         Command::of(["k3d", "cluster", "create", &name, "--image", &env::var("LOADPROOF_K3D_NODE")?, "--no-lb"])
-            .args([
-                "--network",
-                &name,
-                "--api-port",
-                &address,
-                "--timeout",
-                "240s",
-                "--kubeconfig-update-default=false",
-            ])
+            .args(["--network", &name, "--api-port", &address])
+            .args(["--timeout", "240s", "--kubeconfig-update-default=false"])
             // A full disk on this machine must not take the test's images.
             .args(["--k3s-arg", "--kubelet-arg=minimum-image-ttl-duration=1h@server:*;agent:*"])
             .args(flags)
             .deadline(Duration::from_secs(300))
             .output()
             .await?;
-        Ok(Self { name, _cleanup: cleanup })
+        Ok(cluster)
+    }
+
+    /// The name of a kind node.
+    pub fn node(&self, role: &str) -> String {
+        format!("{}-{role}", self.name)
     }
 
     /// `kind load`, with the words that follow it.

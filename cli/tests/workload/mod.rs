@@ -24,7 +24,7 @@ use loadproof_harness::fixture::Image;
 use serde_json::{Value, from_value, json};
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::own_cluster::{Cluster, answer, each, file, lines_of, objects, run, runtime};
+use crate::own_cluster::{Cluster, answer, each, file, lines_of, objects, on_node, run};
 
 pub const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -56,7 +56,7 @@ pub struct Workload {
 /// The node on which workloads run.
 pub struct Site {
     cluster: String,
-    node: String,
+    pub node: String,
     client: Client,
     /// The kubeconfig that the mends are run with.
     kubeconfig: String,
@@ -104,9 +104,9 @@ impl Workload {
 
     /// What the names of all that its fix may change hold.
     pub fn own_names(&self) -> Vec<String> {
-        let repository =
-            self.image.name.split('@').next().map(|name| name.rsplit_once(':').map_or(name, |(start, _)| start));
-        [self.name(), repository.unwrap_or_default().to_owned()].into_iter().filter(|_| self.has_mend).collect()
+        let tagged = self.image.name.split('@').next().unwrap_or_default();
+        let repository = tagged.rsplit_once(':').map_or(tagged, |(start, _)| start);
+        if self.has_mend { vec![self.name(), repository.to_owned()] } else { Vec::new() }
     }
 
     fn target(&self) -> String {
@@ -119,12 +119,8 @@ impl Workload {
 }
 
 impl Site {
-    pub async fn kind(cluster: &Cluster) -> Result<Self> {
-        Self::ready(cluster, format!("{}-worker", cluster.name), env::var("KUBECONFIG")?).await
-    }
-
-    pub async fn control_plane(cluster: &Cluster) -> Result<Self> {
-        Self::ready(cluster, format!("{}-control-plane", cluster.name), env::var("KUBECONFIG")?).await
+    pub async fn kind(cluster: &Cluster, role: &str) -> Result<Self> {
+        Self::ready(cluster, cluster.node(role), env::var("KUBECONFIG")?).await
     }
 
     /// `why` gets no kubeconfig for it, and has to find its own way in.
@@ -134,16 +130,16 @@ impl Site {
         Self::ready(cluster, format!("k3d-{}-server-0", cluster.name), path.display().to_string()).await
     }
 
-    pub async fn on_node(&self, words: &[&str]) -> Result<String> {
-        run(&[&[runtime().as_str(), "exec", &self.node], words].concat()).await
+    /// Runs a line of shell on the node.
+    pub async fn shell(&self, line: &str) -> Result<String> {
+        on_node(&self.node, &["sh", "-c", line]).await
     }
 
     /// Creates the workload, and waits until it has met its cause.
     pub async fn start(&self, workload: &Workload) -> Result<()> {
         self.create(workload).await?;
-        wait::until("the kubelet to try the image", PATIENCE, || self.has_been_tried(workload))
-            .await
-            .with_context(|| workload.name())
+        let tried = wait::until("the kubelet to try the image", PATIENCE, || self.has_been_tried(workload));
+        tried.await.with_context(|| workload.name())
     }
 
     /// Gives what `why` answered before the mend, and has it clear the image afterwards.
