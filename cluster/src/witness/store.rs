@@ -24,15 +24,21 @@ pub async fn observe(node: &Node, focus: &[String]) -> Result<Store> {
 }
 
 /// The same for the judge, with the node's emulators if it has an image that needs one.
+///
+/// It is an error if those cannot be read, as the judge would take that for a node with none.
 pub async fn evidence(node: &Node, focus: &[String]) -> Result<Evidence> {
-    let store = observe(node, focus).await.with_context(|| format!("cannot read the store of {}", node.name))?;
-    let platform = node.traits().await?.platform.to_string();
-    let mut evidence = Evidence { node: node.name.clone(), platform, store: Some(store), ..Evidence::default() };
+    let mut evidence = evidence_without_emulators(node, focus).await?;
     if evidence.holds_a_foreign_image() {
-        // With no answer it has none that we know of, and the finding stands.
-        evidence.emulated = super::emulation::observe(node).await.unwrap_or_default();
+        evidence.emulated = super::emulation::observe(node).await?;
     }
     Ok(evidence)
+}
+
+/// By this alone, the judge faults every image for another platform.
+pub async fn evidence_without_emulators(node: &Node, focus: &[String]) -> Result<Evidence> {
+    let store = observe(node, focus).await.with_context(|| format!("cannot read the store of {}", node.name))?;
+    let platform = node.traits().await?.platform.to_string();
+    Ok(Evidence { node: node.name.clone(), platform, store: Some(store), ..Evidence::default() })
 }
 
 /// Waits a while for the imports that a failed loader has left running, so that every witness sees the same store.

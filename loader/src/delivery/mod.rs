@@ -47,7 +47,12 @@ pub(crate) struct Delivery {
 
 impl Delivery {
     pub(crate) async fn open(node: Node, focus: &[String]) -> Result<Self> {
-        let (intake, mut seen) = tokio::try_join!(nodes::open_store(&node), witness::store::evidence(&node, focus))?;
+        let looking = witness::store::evidence_without_emulators(&node, focus);
+        let (intake, mut seen) = tokio::try_join!(nodes::open_store(&node), looking)?;
+        if seen.holds_a_foreign_image() {
+            // With no answer, the node counts as lacking the image, so that a native build can still replace it.
+            seen.emulated = witness::emulation::observe(&node).await.unwrap_or_default();
+        }
         let report = NodeReport { name: node.name.clone(), ..NodeReport::default() };
         Ok(Self { node, intake, store: seen.store.take().unwrap_or_default(), seen, report, has_unnamed: false })
     }
