@@ -60,11 +60,14 @@ pub async fn load(
     }
     if !items.is_empty() {
         loaded.images = items.iter().map(|item| item.describe(&deliveries)).collect();
-        if loaded.findings.is_empty() && loaded.doubts.is_empty() {
-            upkeep::tidy_up(&mut deliveries, &mut loaded).await;
-        }
+        let has_succeeded = loaded.findings.is_empty() && loaded.doubts.is_empty();
+        let needed = if has_succeeded { upkeep::tidy_up(&mut deliveries, &mut loaded).await } else { None };
         loaded.warnings.extend(refusals::warnings(&pulls, &loaded));
+        // The nodes' locks go with the deliveries.
         loaded.nodes = deliveries.into_iter().map(|delivery| delivery.report).collect();
+        if let Some(needed) = needed {
+            loaded.unused = upkeep::pile(cluster, &order.nodes, &needed).await.ok().flatten();
+        }
     }
     // A terminal's signal also ends the programs that we started, and that is no fault of theirs.
     match stop.now_or_never() {

@@ -5,25 +5,32 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
-use loadproof_cluster::store::cri::{self, Container};
+use loadproof_cluster::{
+    cluster::Cluster,
+    store::cri::{self, Container},
+};
 use loadproof_model::witness::store::Store;
 
 use crate::{
     Loaded, Unused,
     delivery::Delivery,
     inventory::{Inventory, Needs},
+    nodes,
 };
 
 /// So many images on one node that are neither pinned nor used are a pile.
 const PILE: usize = 5;
 
-pub(super) async fn tidy_up(deliveries: &mut [Delivery], loaded: &mut Loaded) {
+/// Gives the IDs that are needed, if a node may have a pile of others.
+pub(super) async fn tidy_up(deliveries: &mut [Delivery], loaded: &mut Loaded) -> Option<BTreeSet<String>> {
     let own = loaded.images.iter().map(|image| image.id.clone()).collect();
-    match tidy(deliveries, own).await {
-        // It is only a hint.
-        Ok(needed) => loaded.unused = pile(deliveries, &needed).await.ok().flatten(),
-        Err(error) => loaded.warnings.push(format!("earlier builds stay as they are until the next load: {error:#}")),
-    }
+    let warning = |error| format!("earlier builds stay as they are until the next load: {error:#}");
+    let needed = tidy(deliveries, own).await.map_err(|error| loaded.warnings.push(warning(error))).ok()?;
+    let may_have_a_pile = |delivery: &Delivery| {
+        let idle = delivery.store.images.iter().filter(|image| !image.pinned && !needed.contains(&image.id));
+        idle.count() + delivery.report.unpinned.len() >= PILE
+    };
+    deliveries.iter().any(may_have_a_pile).then_some(needed)
 }
 
 /// Gives the IDs that are needed: those that it is given, and those of every node's containers, as a pod may move.
@@ -42,16 +49,10 @@ fn ids_of(containers: &[Container], store: &Store) -> BTreeSet<String> {
     used.map(|image| image.id.clone()).collect()
 }
 
-/// Does not ask the API server, for which a load must not wait.
-async fn pile(deliveries: &[Delivery], needed: &BTreeSet<String>) -> Result<Option<Unused>> {
-    let may_have_one = |delivery: &Delivery| {
-        let idle = delivery.store.images.iter().filter(|image| !image.pinned && !needed.contains(&image.id));
-        idle.count() + delivery.report.unpinned.len() >= PILE
-    };
-    if !deliveries.iter().any(may_have_one) {
-        return Ok(None);
-    }
-    let reading = deliveries.iter().map(|delivery| Inventory::read(&delivery.node, &*delivery.intake));
+/// It is only a hint, so it holds no lock and does not ask the API server, for which a load must not wait.
+pub(super) async fn pile(cluster: &Cluster, chosen: &[String], needed: &BTreeSet<String>) -> Result<Option<Unused>> {
+    let (running, _) = nodes::choose(cluster, chosen)?;
+    let reading = running.iter().map(async |node| Inventory::read(node, &*nodes::open_store(node).await?).await);
     let (mut ids, mut bytes, mut is_a_pile) = (BTreeSet::new(), 0, false);
     for inventory in try_join_all(reading).await? {
         let mut unused = inventory.unused(&Needs::default(), Timestamp::MAX);
