@@ -85,10 +85,8 @@ impl Files {
             layers.push(self.add_blob(&packing.pack(layer)?, label.clone()));
         }
         let config = self.add_blob(&content.config, MediaType::ImageConfig);
-        let manifest = ImageManifestBuilder::default().schema_version(2u32).media_type(MediaType::ImageManifest);
-        let manifest = Blob::json(&manifest.config(config).layers(layers).build().expect(COMPLETE));
         let platform = PlatformBuilder::default().os(content.settings.os().clone());
-        let mut descriptor = self.add_blob(&manifest, MediaType::ImageManifest);
+        let mut descriptor = self.add_blob(&manifest_of(config, layers), MediaType::ImageManifest);
         descriptor.set_platform(platform.architecture(content.settings.architecture().clone()).build().ok());
         Ok(descriptor)
     }
@@ -190,6 +188,12 @@ pub fn header(name: &str, size: u64) -> tar::Header {
     header.set_mtime(0);
     header.set_cksum();
     header
+}
+
+/// The manifest of an image.
+pub fn manifest_of(config: Descriptor, layers: Vec<Descriptor>) -> Blob {
+    let manifest = ImageManifestBuilder::default().schema_version(2u32).media_type(MediaType::ImageManifest);
+    Blob::json(&manifest.config(config).layers(layers).build().expect(COMPLETE))
 }
 
 fn index_of(manifests: Vec<Descriptor>) -> Blob {

@@ -25,6 +25,7 @@ use loadproof_cluster::{
     },
     unpoisoned,
 };
+use oci_spec::image::MediaType;
 use tokio::{
     net::{TcpListener, unix::pipe},
     task::JoinSet,
@@ -35,8 +36,6 @@ use tokio_util::io::ReaderStream;
 pub(super) const REPOSITORY: &str = "loadproof-load-";
 
 const DIGEST: &str = "Docker-Content-Digest";
-
-pub(super) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
 type Body = BoxBody<Bytes, std::io::Error>;
 
@@ -117,9 +116,8 @@ impl State {
             (&Method::GET | &Method::HEAD, [kind, name]) if let Some(blob) = self.offer(kind, name) => {
                 let bytes = ReaderStream::with_capacity(pipe::Receiver::from_owned_fd(blob.reader()?.into())?, 1 << 16);
                 let described = with(200).header(CONTENT_LENGTH, blob.size()).header(DIGEST, blob.digest().as_ref());
-                return Ok(described
-                    .header(CONTENT_TYPE, MANIFEST)
-                    .body(StreamBody::new(bytes.map_ok(Frame::data)).boxed())?);
+                let typed = described.header(CONTENT_TYPE, MediaType::ImageManifest.to_string());
+                return Ok(typed.body(StreamBody::new(bytes.map_ok(Frame::data)).boxed())?);
             }
             (&Method::HEAD, ["blobs", digest]) => match self.size_of(digest) {
                 Some(size) => with(200).header(CONTENT_LENGTH, size).header(DIGEST, *digest),

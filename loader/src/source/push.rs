@@ -14,6 +14,7 @@ use loadproof_cluster::{
     archive::{
         Blob,
         contents::{ForTheNodes, Image, Layer, plain_size},
+        write::manifest_of,
     },
     command::Command,
     patience,
@@ -23,12 +24,12 @@ use loadproof_cluster::{
     },
 };
 use loadproof_model::cell::RuntimeKind;
-use serde_json::json;
+use oci_spec::image::{Descriptor, Digest, MediaType};
 use tokio::net::TcpStream;
 
 use super::{
     Processors, index,
-    listener::{Listener, MANIFEST, REPOSITORY},
+    listener::{Listener, REPOSITORY},
     sizes,
 };
 
@@ -76,13 +77,11 @@ pub(super) async fn prepare_the_next(host: &Runtime, image: &Image) -> Result<()
     let mut config = Vec::new();
     image.documents[1].write(&mut config)?;
     let config = Blob::of([&config[..], b"\n"].concat());
-    let described = |kind: &str, digest: &str, size| json!({"mediaType": kind, "digest": digest, "size": size});
-    let manifest = Blob::json(&json!({
-        "schemaVersion": 2,
-        "mediaType": MANIFEST,
-        "config": described("application/vnd.oci.image.config.v1+json", config.digest().as_ref(), config.size()),
-        "layers": Vec::from_iter(image.layers.iter().map(|one| described(&one.media_type, &one.digest, one.size))),
-    }));
+    let describe = |layer: &Layer| {
+        anyhow::Ok(Descriptor::new(layer.media_type.as_str().into(), layer.size, layer.digest.parse::<Digest>()?))
+    };
+    let layers = image.layers.iter().map(describe).collect::<Result<_>>()?;
+    let manifest = manifest_of(config.descriptor(MediaType::ImageConfig), layers);
     let offered = [manifest, config].into_iter().chain(image.layers.iter().filter_map(|layer| layer.blob.clone()));
     let (listener, docker) = (Listener::start(HashMap::new(), offered.collect()).await?, api::runtime(host)?);
     let options = CreateImageOptions { from_image: Some(listener.name()), tag: latest(), ..Default::default() };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 use loadproof_model::text::short_id;
-use oci_spec::image::{self as oci, ImageManifestBuilder, MediaType};
+use oci_spec::image::{self as oci, MediaType};
 
 use super::{ArchiveFile, ArchiveFiles, Image, Layer};
 use crate::archive::{
@@ -13,6 +13,7 @@ use crate::archive::{
     documents::{Config, Descriptor, DockerImage, Listing},
     media::{self, Unpacking},
     packing::Packing,
+    write::manifest_of,
 };
 
 /// Indexes that list each other many times would otherwise multiply.
@@ -152,9 +153,7 @@ impl ArchiveFiles {
             Some(Packing::Zstd) => MediaType::ImageLayerZstd,
         };
         let described = layers.iter().map(|layer| describe(layer, kind_of(layer))).collect::<Result<Vec<_>>>()?;
-        let manifest = ImageManifestBuilder::default().schema_version(2u32).media_type(MediaType::ImageManifest);
-        let manifest =
-            Blob::json(&manifest.config(describe(config, MediaType::ImageConfig)?).layers(described).build()?);
+        let manifest = manifest_of(describe(config, MediaType::ImageConfig)?, described);
         let layers = layers
             .into_iter()
             .map(|layer| (layer.digest.clone(), layer.size, kind_of(layer).to_string(), Some(layer)))
