@@ -25,23 +25,18 @@ pub(super) async fn find() -> Discovery {
     let Some(socket) = socket_of(&address) else {
         return Discovery::Refuses(Obstacle::remote(RuntimeKind::Docker, &address));
     };
-    if engine::owner_of_podman(&socket).await.is_some() {
-        return Discovery::Absent(format!("the engine on {} is podman", socket.display()));
-    }
     let is_expected = socket != Path::new(DOCKERS_SOCKET) || is_engine_installed();
-    judge(engine::ask(&socket).await, &program, &socket, is_expected)
+    judge(engine::ask_docker(&socket).await, &program, &socket, is_expected)
 }
 
 /// `is_expected`: the user named this socket or installed an engine, so silence means stopped, not absent.
-fn judge(answer: Result<Engine, NoAnswer>, program: &Path, socket: &Path, is_expected: bool) -> Discovery {
+fn judge(answer: Result<Option<Engine>, NoAnswer>, program: &Path, socket: &Path, is_expected: bool) -> Discovery {
     match answer {
-        Ok(engine) if engine.kind == RuntimeKind::Podman => {
-            Discovery::Absent(format!("the engine on {} is podman", socket.display()))
-        }
-        Ok(engine) if engine.rootless && !engine.has_controllers => {
+        Ok(None) => Discovery::Absent(format!("the engine on {} is podman", socket.display())),
+        Ok(Some(engine)) if engine.rootless && !engine.has_controllers => {
             Discovery::Refuses(Obstacle::no_delegation(RuntimeKind::Docker))
         }
-        Ok(engine) => Discovery::Found(engine.into_runtime(program, socket)),
+        Ok(Some(engine)) => Discovery::Found(engine.into_runtime(program, socket)),
         Err(silence @ NoAnswer::NoSocket(_)) if !is_expected => {
             Discovery::Absent(format!("{} is a client with no engine: {silence}", program.display()))
         }
@@ -73,8 +68,7 @@ async fn address(program: &Path) -> Result<String, Obstacle> {
 async fn without_client(why: &str) -> Discovery {
     let socket = setting("DOCKER_HOST").map_or(Some(DOCKERS_SOCKET.into()), |address| socket_of(&address));
     if let Some(socket) = socket
-        && engine::owner_of_podman(&socket).await.is_none()
-        && engine::ask(&socket).await.is_ok_and(|engine| engine.kind == RuntimeKind::Docker)
+        && let Ok(Some(_)) = engine::ask_docker(&socket).await
     {
         let why = format!("Docker answers on {}, but {why}", socket.display());
         return refuses(why, "put Docker's own client first on PATH");

@@ -63,17 +63,27 @@ pub(super) enum NoAnswer {
 }
 
 pub(super) async fn ask(socket: &Path) -> Result<Engine, NoAnswer> {
+    let (info, podman) = tokio::join!(info(socket), owner_of_podman(socket));
+    Ok(Engine::from_answers(podman.is_some(), info?))
+}
+
+/// `None` if the engine is podman, which is slow to describe its machine.
+pub(super) async fn ask_docker(socket: &Path) -> Result<Option<Engine>, NoAnswer> {
+    if owner_of_podman(socket).await.is_some() {
+        return Ok(None);
+    }
+    Ok(Some(Engine::from_answers(false, info(socket).await?)))
+}
+
+async fn info(socket: &Path) -> Result<SystemInfo, NoAnswer> {
     let dead = |error: &dyn std::error::Error| NoAnswer::Dead(socket.to_owned(), error.to_string());
     UnixStream::connect(socket).await.map_err(|error| match error.kind() {
         ErrorKind::NotFound => NoAnswer::NoSocket(socket.to_owned()),
         ErrorKind::PermissionDenied => NoAnswer::Denied(socket.to_owned()),
         _ => dead(&error),
     })?;
-    let info = async {
-        Docker::connect_with_unix(&socket.to_string_lossy(), PATIENCE_SECONDS, API_DEFAULT_VERSION)?.info().await
-    };
-    let (info, podman) = tokio::join!(info, owner_of_podman(socket));
-    Ok(Engine::from_answers(podman.is_some(), info.map_err(|error| dead(&error))?))
+    let engine = Docker::connect_with_unix(&socket.to_string_lossy(), PATIENCE_SECONDS, API_DEFAULT_VERSION);
+    async { engine?.info().await }.await.map_err(|error| dead(&error))
 }
 
 /// The user whose podman serves this socket, if one does. Unlike [`ask`], this does not make podman describe its machine.
