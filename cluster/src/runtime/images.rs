@@ -119,15 +119,21 @@ impl Runtime {
         if let Some(api) = self.image_api()? {
             let listed = as_json(api.list_images(None::<ListImagesOptions>).await);
             let listed = listed.with_context(|| format!("{} does not list its images", self.kind))?;
-            let line = |one: &Value| {
+            let of_one = |one: &Value| {
                 let names = ["RepoTags", "RepoDigests"].into_iter().filter_map(|key| one[key].as_array()).flatten();
-                Vec::from_iter([&one["Id"]].into_iter().chain(names).filter_map(Value::as_str)).join(" ") + "\n"
+                self.under_each_name(one["Id"].as_str().unwrap_or_default(), names.filter_map(Value::as_str))
             };
-            return Ok(Listing::parse(self, &String::from_iter(listed.as_array().into_iter().flatten().map(line))));
+            return Ok(Listing(listed.as_array().into_iter().flatten().flat_map(of_one).collect()));
         }
         let format = "{{.ID}} {{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}";
         let lines = self.cli().args(["images", "--no-trunc", "--digests", "--format", format]).output().await?;
         Ok(Listing::parse(self, &lines))
+    }
+
+    /// Passes over what is no name, such as `<none>:<none>`.
+    fn under_each_name<'a>(&self, id: &str, names: impl Iterator<Item = &'a str>) -> Vec<HostImage> {
+        let names = names.filter_map(|name| name.parse().ok());
+        names.map(|name| HostImage { host: self.clone(), name, listed_id: whole_id(id) }).collect()
     }
 
     /// podman's API takes a short name for Docker Hub's, which its client does not.
@@ -153,12 +159,8 @@ impl Runtime {
 
 impl Listing {
     fn parse(host: &Runtime, lines: &str) -> Self {
-        let images = lines.lines().filter_map(|line| line.split_once(' ')).flat_map(|(id, names)| {
-            let listed_id = whole_id(id);
-            let names = names.split(' ').filter_map(|name| name.parse().ok());
-            names.map(move |name| HostImage { host: host.clone(), name, listed_id: listed_id.clone() })
-        });
-        Self(images.collect())
+        let rows = lines.lines().filter_map(|line| line.split_once(' '));
+        Self(rows.flat_map(|(id, names)| host.under_each_name(id, names.split(' '))).collect())
     }
 
     /// The image that the runtime's own client means by `name`.
