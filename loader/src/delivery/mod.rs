@@ -36,9 +36,7 @@ const PIN_PAUSE: Duration = Duration::from_millis(20);
 pub(crate) struct Delivery {
     pub node: Node,
     pub intake: Box<dyn Intake>,
-    /// As last seen.
-    pub store: Store,
-    /// The rest of that look.
+    /// The last look at the node.
     seen: Evidence,
     pub report: NodeReport,
     /// Whether the node may hold something for this load that has no name.
@@ -54,13 +52,17 @@ impl Delivery {
             seen.emulated = witness::emulation::observe(&node).await.unwrap_or_default();
         }
         let report = NodeReport { name: node.name.clone(), ..NodeReport::default() };
-        Ok(Self { node, intake, store: seen.store.take().unwrap_or_default(), seen, report, has_unnamed: false })
+        Ok(Self { node, intake, seen, report, has_unnamed: false })
+    }
+
+    /// As last seen.
+    pub(crate) fn store(&self) -> &Store {
+        self.seen.store.as_ref().expect("every look reads the store")
     }
 
     /// What else is wrong on the node is no fault of this load, and is left out.
     pub(crate) fn judge(&self, wanted: &[Wanted]) -> Judgement {
-        let evidence = Evidence { store: Some(self.store.clone()), ..self.seen.clone() };
-        let mut judgement = judge::judge(wanted, None, &[evidence]);
+        let mut judgement = judge::judge(wanted, None, std::slice::from_ref(&self.seen));
         judgement.findings.retain(|finding| wanted.iter().any(|one| finding.image.as_ref() == Some(&one.name)));
         judgement
     }
@@ -101,7 +103,7 @@ impl Delivery {
         let role = |name: &String| pins::role(pinning, before.get(name));
         for image in images {
             // The names that were asked for come last, so that a pod finds all the rest in place.
-            let is_new = |name: &String| !self.store.names.contains(name) && !asked_for.contains(name);
+            let is_new = |name: &String| !self.store().names.contains(name) && !asked_for.contains(name);
             let companions =
                 image.companions().into_iter().map(|name| (name.clone(), is_new(&name).then_some(Role::Companion)));
             let names = companions.chain(image.names.iter().map(|name| (name.clone(), Some(role(name)))));
@@ -119,8 +121,7 @@ impl Delivery {
         let started = Instant::now();
         loop {
             self.seen = witness::store::evidence(&self.node, focus).await?;
-            self.store = self.seen.store.take().unwrap_or_default();
-            let is_loose = |name: &&String| self.store.resolve(name).is_some_and(|image| !image.pinned);
+            let is_loose = |name: &&String| self.store().resolve(name).is_some_and(|image| !image.pinned);
             let loose: Vec<String> = to_be_pinned.iter().filter(is_loose).cloned().collect();
             if loose.is_empty() || started.elapsed() > patience::stretch(PIN_LIMIT) {
                 return Ok(loose);

@@ -16,12 +16,12 @@ impl Delivery {
         let entries = self.intake.entries().await?;
         let lacks_a_stamp = entries.values().any(|entry| entry.has_our_pin() && entry.stamp.is_none());
         let arrivals = if lacks_a_stamp { self.intake.arrivals().await? } else { HashMap::new() };
-        let expired = pins::expired(&entries, &arrivals, &self.store, needed);
+        let expired = pins::expired(&entries, &arrivals, self.store(), needed);
         for name in &expired {
             self.intake.mark(name, Role::Unpinned, None).await?;
         }
         let is_spare = |name: &str| entries.get(name).is_some_and(|entry| entry.role == Some(Role::Companion));
-        let replaced = Vec::from_iter(replaced(&self.store, is_spare).filter(|image| !used_here.contains(&image.id)));
+        let replaced = Vec::from_iter(replaced(self.store(), is_spare).filter(|image| !used_here.contains(&image.id)));
         let names = replaced.iter().flat_map(|image| image.names().chain([&*image.id]));
         self.intake.remove(&Vec::from_iter(names.map(str::to_owned))).await?;
         self.report.removed = replaced.iter().map(|image| image.id.clone()).collect();

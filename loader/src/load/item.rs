@@ -159,7 +159,7 @@ impl Item {
         // A node whose name leads to the very index that the host lists knows the config digest.
         let told = deliveries
             .iter()
-            .flat_map(|delivery| self.names().iter().map(move |name| (&delivery.store, name)))
+            .flat_map(|delivery| self.names().iter().map(move |name| (delivery.store(), name)))
             .find_map(|(store, name)| {
                 store
                     .resolve(name)
@@ -167,7 +167,7 @@ impl Item {
             });
         // So does one that got a manifest of that index alone, by the digest name that came with it.
         let digest = format!("@{}", self.likely_id());
-        let mut on_nodes = deliveries.iter().flat_map(|delivery| &delivery.store.images);
+        let mut on_nodes = deliveries.iter().flat_map(|delivery| &delivery.store().images);
         let told =
             told.or_else(|| on_nodes.find(|image| image.repo_digests.iter().any(|name| name.ends_with(&digest))));
         self.id = self.id.clone().or(told.map(|image| image.id.clone()));
@@ -200,7 +200,7 @@ impl Item {
 
     pub(super) fn describe(&self, deliveries: &[Delivery]) -> LoadedImage {
         let id = self.likely_id().to_owned();
-        let on_nodes = deliveries.iter().filter_map(|delivery| delivery.store.image(&id));
+        let on_nodes = deliveries.iter().filter_map(|delivery| delivery.store().image(&id));
         let digests: BTreeSet<String> = on_nodes.flat_map(|image| image.repo_digests.clone()).collect();
         let read_by = match &self.origin {
             Origin::Host(_, read) => read.as_ref().map_or("not-read", |(_, how)| how),

@@ -27,7 +27,7 @@ pub(super) async fn tidy_up(deliveries: &mut [Delivery], loaded: &mut Loaded) ->
     let warning = |error| format!("earlier builds stay as they are until the next load: {error:#}");
     let needed = tidy(deliveries, own).await.map_err(|error| loaded.warnings.push(warning(error))).ok()?;
     let may_have_a_pile = |delivery: &Delivery| {
-        let idle = delivery.store.images.iter().filter(|image| !image.pinned && !needed.contains(&image.id));
+        let idle = delivery.store().images.iter().filter(|image| !image.pinned && !needed.contains(&image.id));
         idle.count() + delivery.report.unpinned.len() >= PILE
     };
     deliveries.iter().any(may_have_a_pile).then_some(needed)
@@ -36,7 +36,7 @@ pub(super) async fn tidy_up(deliveries: &mut [Delivery], loaded: &mut Loaded) ->
 /// Gives the IDs that are needed: those that it is given, and those of every node's containers, as a pod may move.
 async fn tidy(deliveries: &mut [Delivery], mut needed: BTreeSet<String>) -> Result<BTreeSet<String>> {
     let containers = try_join_all(deliveries.iter().map(|delivery| cri::containers(&delivery.node))).await?;
-    let used = Vec::from_iter(deliveries.iter().zip(&containers).map(|(delivery, own)| ids_of(own, &delivery.store)));
+    let used = Vec::from_iter(deliveries.iter().zip(&containers).map(|(delivery, own)| ids_of(own, delivery.store())));
     needed.extend(used.iter().flatten().cloned());
     let tidying = deliveries.iter_mut().zip(&used).map(|(delivery, used_here)| delivery.tidy(used_here, &needed));
     join_all(tidying).await.into_iter().collect::<Result<()>>()?;
