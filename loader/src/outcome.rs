@@ -31,8 +31,17 @@ pub struct LoadedImage {
     pub id: String,
     /// Its names with a digest on the nodes, by which a pod's status may know it.
     pub(crate) digests: Vec<String>,
-    /// How it was read: `push`, `save`, `archive`, or `not-read` if every node had it.
-    pub(crate) read_by: &'static str,
+    pub(crate) read_by: ReadBy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ReadBy {
+    Push,
+    Save,
+    Archive,
+    /// Every node had it.
+    NotRead,
 }
 
 /// One node of a load.

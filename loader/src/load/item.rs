@@ -23,6 +23,7 @@ use crate::{
     Loaded, LoadedImage, Order,
     delivery::Delivery,
     nodes,
+    outcome::ReadBy,
     source::{self, Processors, archive, host::HostImage, near::HostNames},
 };
 
@@ -36,7 +37,7 @@ pub(super) struct Item {
 
 pub(super) enum Origin {
     /// With what was read of it, and how. It is not read if every node has it.
-    Host(Box<HostImage>, Option<(Image, &'static str)>),
+    Host(Box<HostImage>, Option<(Image, ReadBy)>),
     Archive(Image),
 }
 
@@ -175,7 +176,7 @@ impl Item {
         self.lacking = deliveries.iter().filter(lacks).map(|delivery| delivery.node.name.clone()).collect();
     }
 
-    pub(super) fn set_read(&mut self, image: Image, how: &'static str) {
+    pub(super) fn set_read(&mut self, image: Image, how: ReadBy) {
         if let Origin::Host(_, read) = &mut self.origin {
             self.id = Some(image.id.clone());
             *read = Some((image, how));
@@ -203,8 +204,8 @@ impl Item {
         let on_nodes = deliveries.iter().filter_map(|delivery| delivery.store().image(&id));
         let digests: BTreeSet<String> = on_nodes.flat_map(|image| image.repo_digests.clone()).collect();
         let read_by = match &self.origin {
-            Origin::Host(_, read) => read.as_ref().map_or("not-read", |(_, how)| how),
-            Origin::Archive(_) => "archive",
+            Origin::Host(_, read) => read.as_ref().map_or(ReadBy::NotRead, |(_, how)| *how),
+            Origin::Archive(_) => ReadBy::Archive,
         };
         LoadedImage {
             names: self.names().iter().cloned().collect(),

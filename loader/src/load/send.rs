@@ -11,6 +11,7 @@ use super::item::{Item, Origin};
 use crate::{
     Loaded,
     delivery::Delivery,
+    outcome::ReadBy,
     source::{
         Processors, TemporaryName,
         host::{self, HostImage},
@@ -39,7 +40,7 @@ pub(super) async fn unpack_everywhere(
     let on_the_host = async {
         join_all(temporary_names.into_iter().map(TemporaryName::remove)).await;
         for item in &*items {
-            if let Origin::Host(image, Some((read, "save"))) = &item.origin {
+            if let Origin::Host(image, Some((read, ReadBy::Save))) = &item.origin {
                 image.prepare_the_next_push(read).await;
             }
         }

@@ -11,11 +11,11 @@ use super::{
     rollout::{Progress, progress},
     workload::obstacle,
 };
-use crate::{Loaded, LoadedImage, NodeReport};
+use crate::{Loaded, LoadedImage, NodeReport, outcome::ReadBy};
 
 fn loaded() -> Loaded {
     let names = vec!["docker.io/library/app:v1".to_owned()];
-    let image = LoadedImage { names, id: "new".into(), digests: vec!["a@manifest".into()], read_by: "save" };
+    let image = LoadedImage { names, id: "new".into(), digests: vec!["a@manifest".into()], read_by: ReadBy::Save };
     let node = NodeReport { name: "node".to_owned(), ..NodeReport::default() };
     Loaded { images: vec![image], nodes: vec![node], ..Loaded::default() }
 }

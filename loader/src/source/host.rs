@@ -22,6 +22,7 @@ use loadproof_model::{
 };
 
 use super::{Processors, emulation_warning, index, push, sizes};
+use crate::outcome::ReadBy;
 
 /// Below this, `save` is done before a push has begun.
 const SMALLEST_PUSHED: u64 = 32 << 20;
@@ -74,7 +75,7 @@ pub(crate) async fn read(
     nodes: &Processors,
     names: &mut Vec<push::TemporaryName>,
     warnings: &mut Vec<String>,
-) -> Result<Vec<(Image, &'static str)>> {
+) -> Result<Vec<(Image, ReadBy)>> {
     let blobs: HashMap<String, u64> = unneeded.iter().flat_map(|diff_id| sizes::of_layer(diff_id)).collect();
     let (mut read, mut to_save) = (Vec::new(), Vec::new());
     for &image in images {
@@ -84,7 +85,7 @@ pub(crate) async fn read(
                 .and_then(|content| image.take(vec![content], &nodes.own));
             match pushed {
                 Ok(pushed) => {
-                    read.push((pushed, "push"));
+                    read.push((pushed, ReadBy::Push));
                     continue;
                 }
                 Err(error) => {
@@ -101,7 +102,7 @@ pub(crate) async fn read(
         }
     }
     for image in to_save.extract_if(.., |image| image.may_be_a_foreign_index(&nodes.own)).collect::<Vec<_>>() {
-        read.push((save_foreign(image, &unneeded, nodes).await?, "save"));
+        read.push((save_foreign(image, &unneeded, nodes).await?, ReadBy::Save));
     }
     to_save.sort_by_key(|image| image.listed.host.kind);
     for of_one_host in to_save.chunk_by(|a, b| a.listed.host.kind == b.listed.host.kind) {
@@ -109,7 +110,7 @@ pub(crate) async fn read(
         let unreadable = |image: &HostImage| format!("cannot read {}", image.name);
         let runs = nodes.to_read(|runs| files.all(runs)).await.with_context(|| unreadable(of_one_host[0]))?;
         for image in of_one_host {
-            read.push((image.take(files.all(&runs).with_context(|| unreadable(image))?, &nodes.own)?, "save"));
+            read.push((image.take(files.all(&runs).with_context(|| unreadable(image))?, &nodes.own)?, ReadBy::Save));
         }
     }
     for layer in read
