@@ -21,7 +21,7 @@ use loadproof_model::{
     reference::Reference,
 };
 
-use super::{Processors, emulation_warning, index, push, sizes};
+use super::{Processors, emulation_warning, index, push, sizes, sizes::Sizes};
 use crate::outcome::ReadBy;
 
 /// Below this, `save` is done before a push has begun.
@@ -76,10 +76,11 @@ pub(crate) async fn read(
     names: &mut Vec<push::TemporaryName>,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<(Image, ReadBy)>> {
-    let blobs: HashMap<String, u64> = unneeded.iter().flat_map(|diff_id| sizes::of_layer(diff_id)).collect();
+    let known = HashMap::from_iter(unneeded.iter().map(|diff_id| (diff_id, sizes::of_layer(diff_id))));
+    let blobs: HashMap<String, u64> = known.values().flat_map(Sizes::clone).collect();
     let (mut read, mut to_save) = (Vec::new(), Vec::new());
     for &image in images {
-        if image.is_worth_a_push(unneeded) && image.can_be_pushed() {
+        if image.is_worth_a_push(&known) && image.can_be_pushed() {
             let pushed = push::read(&image.listed, blobs.clone(), nodes, names)
                 .await
                 .and_then(|content| image.take(vec![content], &nodes.own));
@@ -151,14 +152,14 @@ impl HostImage {
     }
 
     /// A push compresses each layer that the store holds plain, so it pays only if it can leave enough out.
-    fn is_worth_a_push(&self, unneeded: &HashSet<String>) -> bool {
-        let mut spared = self.diff_ids.iter().filter(|id| unneeded.contains(*id)).map(|id| (id, sizes::of_layer(id)));
+    fn is_worth_a_push(&self, unneeded: &HashMap<&String, Sizes>) -> bool {
+        let mut spared = self.diff_ids.iter().filter_map(|id| Some((id, unneeded.get(id)?)));
         match (self.listed.host.kind, self.listed.host.image_store) {
             (RuntimeKind::Podman, _) => spared.any(|(id, blobs)| blobs.contains_key(id)),
             (RuntimeKind::Docker, ImageStore::Containerd) => true,
             // It compresses on one core.
             (RuntimeKind::Docker, ImageStore::Classic) => {
-                spared.filter_map(|(_, blobs)| blobs.into_values().max()).sum::<u64>() >= self.size / 2
+                spared.filter_map(|(_, blobs)| blobs.values().max()).sum::<u64>() >= self.size / 2
             }
         }
     }

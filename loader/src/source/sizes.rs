@@ -7,8 +7,10 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 use loadproof_cluster::cache::Cache;
 use loadproof_model::reference::is_image_id;
 
-/// The size of each blob that is known to hold this layer, by its digest.
-pub(super) fn of_layer(diff_id: &str) -> BTreeMap<String, u64> {
+/// The size of each blob that is known to hold a layer, by its digest.
+pub(super) type Sizes = BTreeMap<String, u64>;
+
+pub(super) fn of_layer(diff_id: &str) -> Sizes {
     file(diff_id).and_then(|file| serde_json::from_slice(&fs::read(file).ok()?).ok()).unwrap_or_default()
 }
 
