@@ -1,6 +1,6 @@
 //! The images that a runtime holds.
 
-use std::time::Duration;
+use std::{fs::File, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use bollard::{Docker, query_parameters::ListImagesOptions};
@@ -130,6 +130,34 @@ impl Runtime {
         Ok(Listing::parse(self, &lines))
     }
 
+    /// Hands to `read` what `save` writes with these arguments.
+    pub async fn save<T: Send + 'static>(
+        &self,
+        arguments: &[&str],
+        read: impl FnOnce(File) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let command = self.cli().arg("save").args(arguments).deadline(SAVE_LIMIT);
+        // The user typed nothing wrong, so this must not stay a `BadInput`.
+        command.clone().stream(read).await?.map_err(|error| anyhow!("cannot read what `{command}` wrote: {error:#}"))
+    }
+
+    /// The same for one image, whichever platform it is for.
+    pub async fn save_one<T: Send + 'static>(
+        &self,
+        name: &str,
+        read: impl FnOnce(File) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        let refusal = match self.save(&[name], read.clone()).await {
+            Err(refusal) if self.image_store == ImageStore::Containerd => refusal,
+            saved => return saved,
+        };
+        // Docker saves an index that lacks its own platform, as after `pull --platform`, only if it is told another.
+        let Ok(Some(Described { platform: Some(platform), .. })) = self.look_up(name).await else {
+            return Err(refusal);
+        };
+        self.save(&[&format!("--platform={platform}"), name], read).await.map_err(|_| refusal)
+    }
+
     /// Passes over what is no name, such as `<none>:<none>`.
     fn under_each_name<'a>(&self, id: &str, names: impl Iterator<Item = &'a str>) -> Vec<HostImage> {
         let names = names.filter_map(|name| name.parse().ok());
@@ -197,23 +225,8 @@ impl HostImage {
 
     /// What a node makes of the archive that `save` writes of it.
     pub async fn archive(&self, importer: &Importer) -> Result<Archive> {
-        let refusal = match self.save(None, importer.clone()).await {
-            Err(refusal) if self.host.image_store == ImageStore::Containerd => refusal,
-            saved => return saved,
-        };
-        // Docker saves an index that lacks its own platform, as after `pull --platform`, only if it is told another.
-        let Ok(Some(Described { platform: Some(platform), .. })) = self.host.look_up(&self.name.to_string()).await
-        else {
-            return Err(refusal);
-        };
-        self.save(Some(format!("--platform={platform}")), importer.clone()).await.map_err(|_| refusal)
-    }
-
-    async fn save(&self, flag: Option<String>, importer: Importer) -> Result<Archive> {
-        let command = self.host.cli().arg("save").args(flag).arg(self.name.to_string());
-        let read = command.clone().deadline(SAVE_LIMIT).stream(move |pipe| importer.read(pipe)).await?;
-        // The user typed nothing wrong, so this must not stay a `BadInput`.
-        read.map_err(|error| anyhow!("cannot read what `{command}` wrote: {error}"))
+        let importer = importer.clone();
+        self.host.save_one(&self.name.to_string(), move |pipe| Ok(importer.read(pipe)?)).await
     }
 }
 

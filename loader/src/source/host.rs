@@ -11,7 +11,7 @@ use loadproof_cluster::{
     },
     runtime::{
         Runtime,
-        images::{self, Described, SAVE_LIMIT},
+        images::{self, Described},
     },
     setting,
 };
@@ -103,11 +103,11 @@ pub(crate) async fn read(
         }
     }
     for image in to_save.extract_if(.., |image| image.may_be_a_foreign_index(&nodes.own)).collect::<Vec<_>>() {
-        read.push((save_foreign(image, &unneeded, nodes).await?, ReadBy::Save));
+        read.push((save_foreign(image, unneeded.clone(), nodes).await?, ReadBy::Save));
     }
     to_save.sort_by_key(|image| image.listed.host.kind);
     for of_one_host in to_save.chunk_by(|a, b| a.listed.host.kind == b.listed.host.kind) {
-        let files = save(of_one_host, None, unneeded.clone()).await?;
+        let files = save(of_one_host, unneeded.clone()).await?;
         let unreadable = |image: &HostImage| format!("cannot read {}", image.name);
         let runs = nodes.to_read(|runs| files.all(runs)).await.with_context(|| unreadable(of_one_host[0]))?;
         for image in of_one_host {
@@ -125,24 +125,17 @@ pub(crate) async fn read(
     Ok(read)
 }
 
-/// Docker saves an index that lacks its own platform, as after `pull --platform`, only if it is told another.
-async fn save_foreign(image: &HostImage, unneeded: &HashSet<String>, nodes: &Processors) -> Result<Image> {
-    let files = match save(&[image], None, unneeded.clone()).await {
-        Ok(files) => files,
-        Err(refusal) => save(&[image], image.platform.as_ref(), unneeded.clone()).await.map_err(|_| refusal)?,
-    };
+async fn save_foreign(image: &HostImage, unneeded: HashSet<String>, nodes: &Processors) -> Result<Image> {
+    let files = image.listed.host.save_one(&image.name, move |pipe| ArchiveFiles::of_stream(pipe, &unneeded)).await?;
     let runs = nodes.to_read(|runs| files.all(runs)).await.with_context(|| format!("cannot read {}", image.name))?;
     let adopting = files.all(&runs)?.into_iter().map(|content| index::adopt(&image.listed, content));
     image.take(try_join_all(adopting).await?, &nodes.own)
 }
 
-async fn save(images: &[&HostImage], platform: Option<&Platform>, unneeded: HashSet<String>) -> Result<ArchiveFiles> {
-    let host = &images[0].listed.host;
-    let several = host.facts().several_images_flag;
-    let flags = several.map(str::to_owned).into_iter().chain(platform.map(|platform| format!("--platform={platform}")));
-    let save = host.cli().arg("save").args(flags).args(images.iter().map(|image| &image.name)).deadline(SAVE_LIMIT);
-    let read = save.clone().stream(move |pipe| ArchiveFiles::of_stream(pipe, &unneeded)).await?;
-    read.with_context(|| format!("cannot read what `{save}` wrote"))
+async fn save(images: &[&HostImage], unneeded: HashSet<String>) -> Result<ArchiveFiles> {
+    let (host, names) = (&images[0].listed.host, images.iter().map(|image| image.name.as_str()));
+    let arguments = Vec::from_iter(host.facts().several_images_flag.into_iter().chain(names));
+    host.save(&arguments, move |pipe| ArchiveFiles::of_stream(pipe, &unneeded)).await
 }
 
 impl HostImage {
