@@ -92,6 +92,12 @@ impl Blob {
         (self.produce)(out)
     }
 
+    /// Its bytes, if it is small enough to hold.
+    pub fn bytes(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes).map(|()| bytes)
+    }
+
     /// Its bytes, as another thread writes them.
     pub fn reader(&self) -> io::Result<io::PipeReader> {
         let (blob, (reader, mut writer)) = (self.clone(), io::pipe()?);

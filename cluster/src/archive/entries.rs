@@ -16,7 +16,7 @@ const LARGEST_HEADER: u64 = 1 << 20;
 
 /// The entries of a stream. Reading from it gives the content of the latest.
 pub(super) struct Entries<R> {
-    input: R,
+    pub input: R,
     unread: u64,
     padding: u64,
     pub count: usize,
@@ -83,10 +83,6 @@ impl<R: BufRead> Entries<R> {
             }
         }
         Ok(None)
-    }
-
-    pub(super) fn into_inner(self) -> R {
-        self.input
     }
 
     fn header(&mut self) -> Result<Option<Header>, Damage> {
@@ -160,6 +156,11 @@ impl From<io::Error> for Damage {
     fn from(error: io::Error) -> Self {
         if error.kind() == io::ErrorKind::UnexpectedEof { Self::CutOff } else { Self::Unreadable(error) }
     }
+}
+
+/// Blames the stream for a read that failed.
+pub(super) fn damaged(error: io::Error) -> anyhow::Error {
+    anyhow::anyhow!("it {}", Damage::from(error))
 }
 
 /// Passes over at most so many bytes, and says how many there were.

@@ -13,8 +13,9 @@ use super::{
 pub(super) const LARGEST_JSON: u64 = 4 << 20;
 
 pub(super) struct Json {
-    bytes: Vec<u8>,
-    shape: Result<Shape, Unreadable>,
+    /// Those that were kept.
+    pub bytes: Vec<u8>,
+    pub shape: Result<Shape, Unreadable>,
     listing: OnceCell<Result<Box<Listing>, Unreadable>>,
     config: OnceCell<Result<Box<Config>, Unreadable>>,
     settings: OnceCell<Option<Unreadable>>,
@@ -49,14 +50,6 @@ impl Json {
         Self { bytes, shape, listing: OnceCell::new(), config: OnceCell::new(), settings: OnceCell::new() }
     }
 
-    pub(super) fn kept_bytes(&self) -> usize {
-        self.bytes.len()
-    }
-
-    pub(super) fn shape(&self) -> Result<&Shape, &Unreadable> {
-        self.shape.as_ref()
-    }
-
     pub(super) fn listing(&self) -> Result<&Listing, &Unreadable> {
         self.listing.get_or_init(|| self.parse()).as_deref()
     }
@@ -71,7 +64,7 @@ impl Json {
     }
 
     fn parse<T: de::DeserializeOwned>(&self) -> Result<T, Unreadable> {
-        self.shape().map_err(Clone::clone)?;
+        self.shape.as_ref().map_err(Clone::clone)?;
         Ok(serde_json::from_slice(&self.bytes)?)
     }
 }

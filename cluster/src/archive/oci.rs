@@ -140,7 +140,7 @@ fn path_of(descriptor: &Descriptor) -> String {
 
 /// containerd refuses a document that is listed as one kind and has the marks of another.
 fn listing<'a>(blob: &'a Stored, descriptor: &Descriptor) -> Result<&'a Listing, Unreadable> {
-    let shape = blob.json.shape().map_err(Clone::clone)?;
+    let shape = blob.json.shape.as_ref().map_err(Clone::clone)?;
     let is_index = media::is_index(&descriptor.media_type);
     let cause = if shape.fs_layers.0 {
         "it has Docker's old schema 1, which a node cannot read"

@@ -24,13 +24,15 @@ impl Packing {
             _ => None,
         }
     }
+}
 
-    pub(super) fn undo<'a>(self, input: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
-        Ok(match self {
-            Self::Gzip => Box::new(MultiGzDecoder::new(input)),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
-        })
-    }
+/// The plain bytes of a stream that has this start.
+pub(super) fn unpacked<'a>(start: &[u8], input: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    Ok(match Packing::of(start) {
+        Some(Packing::Gzip) => Box::new(MultiGzDecoder::new(input)),
+        Some(Packing::Zstd) => Box::new(zstd::Decoder::with_buffer(input)?),
+        None => Box::new(input),
+    })
 }
 
 /// What a stream is, if it starts so where a tar file should, as the end of a sentence.

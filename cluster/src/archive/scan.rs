@@ -6,13 +6,13 @@ use std::{
     rc::Rc,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use loadproof_model::text;
 
 use super::{
-    entries::{Damage, Entries},
+    entries::{Damage, Entries, damaged},
     json::LARGEST_JSON,
-    packing::{Packing, instead_of_tar, peek},
+    packing::{Packing, instead_of_tar, peek, unpacked},
     stored::Stored,
 };
 
@@ -51,11 +51,7 @@ pub(super) fn scan(input: impl Read) -> Result<Files> {
     let (start, input) = peek(input)?;
     ensure!(!start.is_empty(), "it is empty");
     let mut files = Files { packing: Packing::of(&start), ..Files::default() };
-    let plain = match files.packing {
-        Some(packing) => packing.undo(input)?,
-        None => Box::new(input),
-    };
-    let (start, plain) = peek(plain).map_err(|error| anyhow!("it {}", Damage::from(error)))?;
+    let (start, plain) = peek(unpacked(&start, input)?).map_err(damaged)?;
     let mut entries = Entries::new(plain);
     loop {
         let entry = match entries.next() {
@@ -73,9 +69,8 @@ pub(super) fn scan(input: impl Read) -> Result<Files> {
         if entry.kind.is_file() && !written.ends_with('/') {
             files.add(&path, entry.size, &mut entries).with_context(|| format!("at {path}"))?;
         } else if entry.kind.is_symlink() || entry.kind.is_hard_link() {
-            files
-                .links
-                .extend(entry.kind.is_symlink().then(|| (written.clone(), clean(&format!("{path}/../{target}")))));
+            let symbolic = entry.kind.is_symlink().then(|| (written.clone(), clean(&format!("{path}/../{target}"))));
+            files.links.extend(symbolic);
             files.link_paths.insert(path, written);
         }
     }
@@ -86,7 +81,7 @@ pub(super) fn scan(input: impl Read) -> Result<Files> {
 
     // Reading on checks the compression's own checksum, and lets the writer of a pipe finish.
     let mut rest = Vec::new();
-    entries.into_inner().take(LONGEST_PADDING).read_to_end(&mut rest).context("it is cut off or damaged at its end")?;
+    entries.input.take(LONGEST_PADDING).read_to_end(&mut rest).context("it is cut off or damaged at its end")?;
     if rest != vec![0; rest.len()] {
         files.ending = Ending::MoreData;
     }
@@ -97,7 +92,6 @@ impl Files {
     pub(super) fn add(&mut self, path: &str, size: u64, mut content: impl Read) -> Result<()> {
         let is_listing = matches!(path, "manifest.json" | "index.json" | "oci-layout");
         ensure!(!is_listing || size <= LARGEST_JSON, "it passes the limit of {} MiB for JSON", LARGEST_JSON >> 20);
-        let damaged = |error| anyhow!("it {}", Damage::from(error));
         let listing = match path {
             "manifest.json" => Some(&mut self.docker_manifest),
             "oci-layout" => Some(&mut self.oci_layout),
@@ -109,7 +103,7 @@ impl Files {
         }
         let stored = Stored::read(content, size).map_err(damaged)?;
         let stored = self.by_digest.entry(stored.digest.clone()).or_insert_with(|| {
-            self.json_bytes += stored.json.kept_bytes();
+            self.json_bytes += stored.json.bytes.len();
             Rc::new(stored)
         });
         self.by_path.insert(path.to_owned(), Rc::clone(stored));

@@ -8,7 +8,7 @@ use tar::EntryType;
 use super::{
     entries::{Damage, Entries, skip},
     json::{Json, LARGEST_JSON},
-    packing::{Packing, instead_of_tar, peek},
+    packing::{Packing, instead_of_tar, peek, unpacked},
 };
 
 /// All that is remembered of a file.
@@ -30,15 +30,15 @@ impl Stored {
         let (start, mut content) = peek(&mut hashed)?;
         let packing = Packing::of(&start);
         let (mut json, mut diff_id, mut damage) = (Json::other(), None, None);
-        if let Some(packing) = packing {
-            let unpacked = packing.undo(&mut content).and_then(|plain| {
+        if packing.is_some() {
+            let read = unpacked(&start, &mut content).and_then(|plain| {
                 let mut plain = Hashed::new(plain);
                 let (start, mut content) = peek(&mut plain)?;
                 damage = try_as_layer(&start, &mut content)?;
                 drop(content);
                 Ok(plain.digest())
             });
-            diff_id = Some(unpacked.map_err(|error| error.to_string()));
+            diff_id = Some(read.map_err(|error| error.to_string()));
         } else if !matches!(start.trim_ascii_start(), [] | [b'{', ..]) {
             damage = try_as_layer(&start, &mut content)?;
         } else if size > LARGEST_JSON {

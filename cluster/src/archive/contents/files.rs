@@ -1,10 +1,9 @@
 //! The files of an archive, kept where each node's feed can read them at its own pace.
 
 use std::{
-    cell::Cell,
     collections::{HashMap, HashSet},
     fs::File,
-    io::{self, BufRead, Read},
+    io::{self, Read},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -16,10 +15,10 @@ use sha2::{Digest, Sha256};
 
 use crate::archive::{
     Blob,
-    entries::{Damage, Entries},
+    entries::{Damage, Entries, damaged},
     folder,
     json::{LARGEST_JSON, Unreadable},
-    packing::{BUFFER, Packing, instead_of_tar, peek},
+    packing::{BUFFER, Packing, instead_of_tar, peek, unpacked},
     scan::{MOST_ENTRIES, clean},
 };
 
@@ -63,12 +62,6 @@ enum Place {
     Archive(Arc<File>),
     /// In a file of ours that has no name, so that not even SIGKILL leaves it behind.
     Spool(Arc<File>),
-}
-
-/// Tells where in the archive a file begins.
-struct Counted<'a, R> {
-    input: R,
-    position: &'a Cell<u64>,
 }
 
 impl ArchiveFiles {
@@ -116,11 +109,12 @@ impl ArchiveFiles {
         self.by_digest.get(self.digests.get(self.links.get(&path).unwrap_or(&path))?)
     }
 
-    fn read(input: impl Read, place: &Place, unneeded: &HashSet<String>) -> anyhow::Result<Self> {
-        let (start, input) = peek(unpacked(input)?).map_err(damaged)?;
+    fn read(input: impl Read, place: &Place, unneeded: &HashSet<String>) -> Result<Self> {
+        let (start, input) = peek(input)?;
+        let (start, input) = peek(unpacked(&start, input)?).map_err(damaged)?;
         ensure!(!start.is_empty(), "it is empty");
-        let position = Cell::new(0);
-        let mut entries = Entries::new(Counted { input, position: &position });
+        // What is left of this limit tells where in the archive a file begins.
+        let mut entries = Entries::new(input.take(u64::MAX));
         let (mut kept, mut spooled) = (Self::default(), 0);
         let explain = |damage| match (damage, instead_of_tar(&start)) {
             (Damage::NotTar, Some(what)) => anyhow!("it {what}"),
@@ -134,12 +128,13 @@ impl ArchiveFiles {
                 kept.links.insert(path, clean(&format!("{from}{link}")));
             } else if entry.kind.is_file() {
                 let named = format!("sha256:{}", path.rsplit('/').next().unwrap_or_default().trim_end_matches(".tar"));
+                let position = u64::MAX - entries.input.limit();
                 let mut file = match place {
                     _ if unneeded.contains(&named) => {
                         let packing = Packing::of(&peek(&mut entries).map_err(damaged)?.0);
                         ArchiveFile { digest: named, size: entry.size, packing, blob: None }
                     }
-                    Place::Archive(whole) => IncomingFile::at(whole, position.get()).take(&mut entries, place)?,
+                    Place::Archive(whole) => IncomingFile::at(whole, position).take(&mut entries, place)?,
                     Place::Spool(spool) => IncomingFile::at(spool, spooled).take(&mut entries, place)?,
                 };
                 // Before Docker 25, a layer's path does not tell its digest. The next file takes its room.
@@ -150,7 +145,7 @@ impl ArchiveFiles {
             }
         }
         // This checks a compressed archive's checksum, and lets the writer of a pipe finish.
-        for byte in entries.into_inner().bytes() {
+        for byte in entries.input.bytes() {
             if byte.map_err(damaged)? != 0 {
                 bail!("more data follows its end; archives cannot be joined with `cat`");
             }
@@ -160,13 +155,11 @@ impl ArchiveFiles {
 }
 
 impl ArchiveFile {
-    pub(super) fn json<T: DeserializeOwned>(&self) -> anyhow::Result<(T, Blob)> {
+    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<(T, Blob)> {
         ensure!(self.size <= LARGEST_JSON, "a manifest or config passes the limit of {} MiB", LARGEST_JSON >> 20);
-        let (blob, mut bytes) = (self.blob.clone().context("a manifest or config was not kept")?, Vec::new());
-        blob.write(&mut bytes)?;
-        let parsed =
-            serde_json::from_slice(&bytes).map_err(|error| anyhow!("a manifest or config {}", Unreadable::from(error)));
-        Ok((parsed?, blob))
+        let blob = self.blob.clone().context("a manifest or config was not kept")?;
+        let parsed = serde_json::from_slice(&blob.bytes()?);
+        Ok((parsed.map_err(|error| anyhow!("a manifest or config {}", Unreadable::from(error)))?, blob))
     }
 }
 
@@ -199,7 +192,7 @@ impl IncomingFile {
         Self { file: Arc::clone(file), start, size: 0, first_bytes: Vec::new(), hasher: Sha256::new() }
     }
 
-    fn take(mut self, content: &mut impl Read, place: &Place) -> anyhow::Result<ArchiveFile> {
+    fn take(mut self, content: &mut impl Read, place: &Place) -> Result<ArchiveFile> {
         let mut buffer = vec![0; BUFFER];
         while let count @ 1.. = content.read(&mut buffer).map_err(damaged)? {
             match place {
@@ -219,34 +212,6 @@ impl IncomingFile {
 
 /// How large a layer is once it is decompressed.
 pub fn plain_size(layer: Blob) -> io::Result<u64> {
-    io::copy(&mut unpacked(layer.reader()?)?, &mut io::sink())
-}
-
-fn unpacked<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let (start, input) = peek(input)?;
-    match Packing::of(&start) {
-        Some(packing) => packing.undo(input),
-        None => Ok(Box::new(input)),
-    }
-}
-
-fn damaged(error: io::Error) -> anyhow::Error {
-    anyhow!("it {}", Damage::from(error))
-}
-
-impl<R: Read> Read for Counted<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.input.read(buffer).inspect(|count| self.position.update(|position| position + *count as u64))
-    }
-}
-
-impl<R: BufRead> BufRead for Counted<'_, R> {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.input.fill_buf()
-    }
-
-    fn consume(&mut self, count: usize) {
-        self.position.update(|position| position + count as u64);
-        self.input.consume(count);
-    }
+    let (start, input) = peek(layer.reader()?)?;
+    io::copy(&mut unpacked(&start, input)?, &mut io::sink())
 }
