@@ -38,9 +38,6 @@ pub enum ForTheNodes {
     Artifact,
 }
 
-/// A layer as its manifest lists it, and its file if there is one.
-type ListedLayer<'a> = (String, u64, String, Option<&'a ArchiveFile>);
-
 impl ArchiveFiles {
     /// All that it lists at its top, without the names.
     pub fn all(&self, runs: &Runs) -> Result<Vec<ForTheNodes>> {
@@ -59,12 +56,11 @@ impl ArchiveFiles {
         if let Some((index, _)) = index.filter(|(index, _)| !index.manifests.is_empty()) {
             let listed = |top: &Descriptor| {
                 let name = top.containerd_name().or(top.oci_name()).filter(|name| name.contains(['/', ':', '@']));
-                let held = if top.is_attestation() {
-                    ForTheNodes::Artifact
-                } else {
-                    self.under(&top.digest, &top.media_type, runs)?
-                };
-                Ok((Vec::from_iter(name.map(str::to_owned)), held))
+                let names = Vec::from_iter(name.map(str::to_owned));
+                if top.is_attestation() {
+                    return Ok((names, ForTheNodes::Artifact));
+                }
+                Ok((names, self.under(&top.digest, &top.media_type, runs)?))
             };
             return index.manifests.iter().map(listed).collect();
         }
@@ -80,25 +76,8 @@ impl ArchiveFiles {
             return Ok(ForTheNodes::Artifact);
         }
         let (listing, blob) = self.document(digest)?.json::<Listing>()?;
-        let target = blob.descriptor(media_type.into());
         if media::is_manifest(media_type) {
-            if !media::is_config(&listing.config.media_type) {
-                return Ok(ForTheNodes::Artifact);
-            }
-            let layer = |one: &Descriptor| {
-                (
-                    one.digest.to_string(),
-                    one.size.unsigned_abs(),
-                    one.media_type.to_string(),
-                    self.with_digest(&one.digest),
-                )
-            };
-            let layers = listing.layers.iter().map(layer).collect();
-            let held = assemble(self.document(&listing.config.digest)?, layers, (target, blob), runs)?;
-            if matches!(held, ForTheNodes::Image(_)) {
-                listing.layers.iter().try_for_each(|layer| self.check_listed(layer))?;
-            }
-            return Ok(held);
+            return self.of_manifest(&listing, blob, media_type.into(), runs);
         }
         let is_present = |child: &&Descriptor| !child.is_attestation() && self.with_digest(&child.digest).is_some();
         let is_read_by_a_node = |child: &&Descriptor| child.platform().is_none_or(|own| runs.is_native(&own));
@@ -111,7 +90,7 @@ impl ArchiveFiles {
                     image.digest = digest.to_owned();
                     // Otherwise a node would want other content too, or find none, so it gets the manifest alone.
                     if read.len() == 1 && image.emulated.is_none() && media::is_manifest(&child.media_type) {
-                        image.target = target;
+                        image.target = blob.descriptor(media_type.into());
                         image.documents.push(blob);
                     }
                     return Ok(ForTheNodes::Image(image));
@@ -123,6 +102,38 @@ impl ArchiveFiles {
         let listed = listing.manifests.iter().filter(is_present).filter_map(Descriptor::platform);
         others.extend(listed.map(|own| own.to_string()));
         Ok(ForTheNodes::Foreign(others))
+    }
+
+    fn of_manifest(&self, listing: &Listing, blob: Blob, kind: MediaType, runs: &Runs) -> Result<ForTheNodes> {
+        if !media::is_config(&listing.config.media_type) {
+            return Ok(ForTheNodes::Artifact);
+        }
+        let (settings, config) = self.document(&listing.config.digest)?.json::<Config>()?;
+        if settings.rootfs.is_none() || ["", "unknown"].contains(&&*settings.os) {
+            return Ok(ForTheNodes::Artifact);
+        }
+        let emulated = Some(settings.platform()).filter(|own| !runs.is_native(own));
+        if let Some(foreign) = emulated.as_ref().filter(|own| !runs.is_emulated(own)) {
+            return Ok(ForTheNodes::Foreign([foreign.to_string()].into()));
+        }
+        let (id, wanted, listed) = (config.digest().to_string(), settings.diff_ids().len(), listing.layers.len());
+        ensure!(wanted == listed, "the config of {} lists {wanted} layers, and its manifest {listed}", short_id(&id));
+        let pairs = listing.layers.iter().zip(settings.diff_ids());
+        let layers = pairs.map(|(layer, diff_id)| self.layer(layer, diff_id)).collect::<Result<_>>()?;
+        listing.layers.iter().try_for_each(|layer| self.check_listed(layer))?;
+        let (digest, target, documents) = (blob.digest().to_string(), blob.descriptor(kind), vec![blob, config]);
+        let image = Image { names: BTreeSet::new(), id, digest, target, documents, layers, emulated };
+        Ok(ForTheNodes::Image(Box::new(image)))
+    }
+
+    fn layer(&self, listed: &Descriptor, diff_id: &str) -> Result<Layer> {
+        let (digest, file) = (listed.digest.to_string(), self.with_digest(&listed.digest));
+        // A compressed one takes long to check, which is left to `Layer::damage`.
+        if file.is_some_and(|file| file.packing.is_none() && digest != diff_id) {
+            bail!("a layer is corrupt: its digest is {}, and its config says {}", short_id(&digest), short_id(diff_id));
+        }
+        let (size, media_type) = (listed.size.unsigned_abs(), listed.media_type.to_string());
+        Ok(Layer { digest, size, media_type, diff_id: diff_id.into(), blob: file.and_then(|file| file.blob.clone()) })
     }
 
     /// A layer may be left out, as the nodes may have it. One that is there must be what its manifest says.
@@ -140,30 +151,26 @@ impl ArchiveFiles {
         }
     }
 
+    /// A Docker archive has no manifest, so its image gets one.
     fn of_docker(&self, listed: &DockerImage, runs: &Runs) -> Result<ForTheNodes> {
-        let at = |path: &str| self.at(path).with_context(|| format!("it lacks the file {path}"));
-        let (config, layers) =
-            (at(&listed.config)?, listed.layers.iter().map(|path| at(path)).collect::<Result<Vec<_>>>()?);
-        let describe = |file: &ArchiveFile, kind| {
+        let describe = |path: &str, kind: Option<MediaType>| {
+            let file = self.at(path).with_context(|| format!("it lacks the file {path}"))?;
+            let kind = kind.unwrap_or(match file.packing {
+                None => MediaType::ImageLayer,
+                Some(Packing::Gzip) => MediaType::ImageLayerGzip,
+                Some(Packing::Zstd) => MediaType::ImageLayerZstd,
+            });
             anyhow::Ok(oci::Descriptor::new(kind, file.size, file.digest.parse::<oci::Digest>()?))
         };
-        let kind_of = |layer: &ArchiveFile| match layer.packing {
-            None => MediaType::ImageLayer,
-            Some(Packing::Gzip) => MediaType::ImageLayerGzip,
-            Some(Packing::Zstd) => MediaType::ImageLayerZstd,
-        };
-        let described = layers.iter().map(|layer| describe(layer, kind_of(layer))).collect::<Result<Vec<_>>>()?;
-        let manifest = manifest_of(describe(config, MediaType::ImageConfig)?, described);
-        let layers = layers
-            .into_iter()
-            .map(|layer| (layer.digest.clone(), layer.size, kind_of(layer).to_string(), Some(layer)))
-            .collect();
-        assemble(config, layers, (manifest.descriptor(MediaType::ImageManifest), manifest), runs)
+        let config = describe(&listed.config, Some(MediaType::ImageConfig))?;
+        let layers = listed.layers.iter().map(|path| describe(path, None)).collect::<Result<_>>()?;
+        let manifest = manifest_of(config, layers);
+        self.of_manifest(&serde_json::from_slice(&manifest.bytes()?)?, manifest, MediaType::ImageManifest, runs)
     }
 
     fn document(&self, digest: &str) -> Result<&ArchiveFile> {
-        self.with_digest(digest)
-            .with_context(|| format!("the manifest or config {} is missing or corrupt", short_id(digest)))
+        let absent = || format!("the manifest or config {} is missing or corrupt", short_id(digest));
+        self.with_digest(digest).with_context(absent)
     }
 }
 
@@ -172,50 +179,6 @@ pub fn no_build(name: &str, has: &BTreeSet<String>, platform: &Platform) -> Stri
     let has = if has.is_empty() { "no platform".to_owned() } else { Vec::from_iter(has.iter().cloned()).join(", ") };
     let advice = format!("build or pull it with `--platform {platform}`");
     format!("{name} has content for {has}, and the nodes are {platform} with no emulator for that; {advice}")
-}
-
-fn assemble(
-    config: &ArchiveFile,
-    layers: Vec<ListedLayer>,
-    (target, manifest): (oci::Descriptor, Blob),
-    runs: &Runs,
-) -> Result<ForTheNodes> {
-    let (settings, config) = config.json::<Config>()?;
-    if settings.rootfs.is_none() || ["", "unknown"].contains(&&*settings.os) {
-        return Ok(ForTheNodes::Artifact);
-    }
-    let emulated = Some(settings.platform()).filter(|own| !runs.is_native(own));
-    if let Some(foreign) = emulated.as_ref().filter(|own| !runs.is_emulated(own)) {
-        return Ok(ForTheNodes::Foreign([foreign.to_string()].into()));
-    }
-    let (id, count) = (config.digest().to_string(), settings.diff_ids().len());
-    ensure!(
-        count == layers.len(),
-        "the config of {} lists {count} layers, and its manifest {}",
-        short_id(&id),
-        layers.len()
-    );
-    let layer = |((digest, size, media_type, file), diff_id): (ListedLayer, String)| {
-        // A compressed one takes long to check, which is left to `Layer::damage`.
-        let is_corrupt = file.is_some_and(|file| file.packing.is_none() && digest != diff_id);
-        ensure!(
-            !is_corrupt,
-            "a layer is corrupt: its digest is {}, and its config says {}",
-            short_id(&digest),
-            short_id(&diff_id)
-        );
-        Ok(Layer { digest, size, media_type, diff_id, blob: file.and_then(|file| file.blob.clone()) })
-    };
-    let diff_ids = settings.diff_ids().iter().map(|diff_id| diff_id.to_string());
-    Ok(ForTheNodes::Image(Box::new(Image {
-        layers: layers.into_iter().zip(diff_ids).map(layer).collect::<Result<_>>()?,
-        names: BTreeSet::new(),
-        digest: target.digest().to_string(),
-        documents: vec![manifest, config],
-        id,
-        target,
-        emulated,
-    })))
 }
 
 impl Runs {

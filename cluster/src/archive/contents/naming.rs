@@ -51,12 +51,9 @@ impl ArchiveFiles {
         }
         ensure!(!images.is_empty(), "it holds no named image for {}", runs.own);
         if !has_digests {
-            warnings.extend(
-                given
-                    .to_match
-                    .iter()
-                    .filter_map(|name| name_on_trust(&mut images, name, given.vouched_for.contains(name))),
-            );
+            for name in &given.to_match {
+                warnings.extend(name_on_trust(&mut images, name, given.vouched_for.contains(name)));
+            }
         }
         Ok((images, warnings))
     }
@@ -84,9 +81,8 @@ fn name_on_trust(images: &mut [Image], name: &Reference, is_vouched_for: bool) -
     let (Some(only), None) = (meant.next(), meant.next()) else { return None };
     let id = short_id(&only.id);
     if !is_vouched_for {
-        return Some(format!(
-            "a Docker archive keeps no digest; if {name} is its image {id}, add that name as an argument"
-        ));
+        let advice = format!("if {name} is its image {id}, add that name as an argument");
+        return Some(format!("a Docker archive keeps no digest; {advice}"));
     }
     let warning = format!("a Docker archive keeps no digest, so {id} is named {name} on your word");
     only.names.insert(name.lookup_name()).then_some(warning)
