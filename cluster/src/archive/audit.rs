@@ -146,11 +146,8 @@ fn audit_artifacts(layout: &Layout, archive: &mut Archive) {
         }
     }
     let troubles_old_versions = |manifest: &Manifest| manifest.has_other_blobs() && manifest.faults().is_empty();
-    if layout
-        .entries
-        .iter()
-        .any(|entry| entry.is_artifact() && entry.node.manifest().is_some_and(troubles_old_versions))
-    {
+    let artifacts = layout.entries.iter().filter(|entry| entry.is_artifact());
+    if artifacts.filter_map(|entry| entry.node.manifest()).any(troubles_old_versions) {
         let warning = "with an older containerd, such as 1.6.20, an SBOM or other artifact in it makes the import fail \
             with `mismatched image rootfs and manifest layers`";
         archive.warn(warning.to_owned());

@@ -40,11 +40,8 @@ pub(super) fn resolve<'a>(files: &'a Files, listed: &[DockerImage], containerd: 
         let layers = image.layers.iter().map(|path| Part { media_type: DOCKER_TAR, blob: find(files, path) }).collect();
         let manifest =
             Manifest::new(Part { media_type: DOCKER_CONFIG, blob: config }, layers, containerd, &mut budget)?;
-        layout.entries.push(Entry {
-            names,
-            label,
-            node: Node { descriptor: None, content: Content::Manifest(manifest) },
-        });
+        let node = Node { descriptor: None, content: Content::Manifest(manifest) };
+        layout.entries.push(Entry { names, label, node });
     }
     // containerd resolves every link, needed or not. One that an image needs is reported with that image.
     let is_whole = layout.entries.iter().filter_map(|entry| entry.node.manifest()).all(Manifest::has_every_blob);

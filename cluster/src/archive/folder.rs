@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    mistakes::SKOPEO_DIR,
+    format::SKOPEO_DIR,
     scan::{Files, MOST_ENTRIES},
 };
 
@@ -36,10 +36,8 @@ pub(super) fn for_each_file(folder: &Path, mut take: impl FnMut(&str, File) -> R
     }
     for path in paths.iter().filter(|path| path.is_file()) {
         let name = path.strip_prefix(folder)?.to_string_lossy();
-        File::open(path)
-            .map_err(Into::into)
-            .and_then(|file| take(&name, file))
-            .with_context(|| format!("at {name}"))?;
+        let place = || format!("at {name}");
+        take(&name, File::open(path).with_context(place)?).with_context(place)?;
     }
     Ok(())
 }

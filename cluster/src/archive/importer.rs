@@ -3,17 +3,21 @@
 //! containerd 1.7 stores the names, and then unpacks what each entry offers the node, whatever that is. containerd 2
 //! first unpacks every Linux image, for any processor, passes over all that does not look like one, and then stores the names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use loadproof_model::finding::{Finding, FindingId};
+use loadproof_model::{
+    finding::{Finding, FindingId},
+    reference::Reference,
+    text::short_id,
+};
 use serde::Serialize;
 
 use super::{
     Containerd, MOST_FINDINGS, Platform,
+    documents::Descriptor,
     layout::{Content, Entry, Layout, Node},
-    manifest::Manifest,
+    manifest::{Manifest, described},
     packing::Packing,
-    refusals::{compressed, no_manifest, sparse, target_fault},
 };
 
 /// The node that an archive is judged for.
@@ -48,11 +52,8 @@ impl Importer {
     /// The outcome, with every reason why the archive is refused.
     pub(super) fn import(&self, layout: &Layout, packing: Option<Packing>) -> (Import, Vec<Finding>) {
         let of_each = |faults: &dyn Fn(&Entry) -> Vec<Finding>| -> Vec<Finding> {
-            let labelled = layout
-                .entries
-                .iter()
-                .flat_map(|entry| faults(entry).into_iter().map(|fault| fault.about(&entry.label)));
-            labelled.take(MOST_FINDINGS).collect()
+            let labelled = |entry: &Entry| Vec::from_iter(faults(entry).into_iter().map(|it| it.about(&entry.label)));
+            layout.entries.iter().flat_map(labelled).take(MOST_FINDINGS).collect()
         };
         let mut refusals = [layout.refusals.clone(), of_each(&|entry| self.reading_faults(&entry.node))].concat();
         match self.containerd {
@@ -89,9 +90,8 @@ impl Importer {
                 });
                 match ranked.min_by_key(|(rank, _)| *rank).ok_or_else(no_match)? {
                     (Err(()), Node { content: Content::Manifest(manifest), .. }) if self.is_foreign(manifest) => {
-                        Err(no_match()
-                            .because("where an index names no platforms, a node tries only its first entry")
-                            .into())
+                        let cause = "where an index names no platforms, a node tries only its first entry";
+                        Err(no_match().because(cause).into())
                     }
                     (_, child) => self.choose(child),
                 }
@@ -152,4 +152,41 @@ impl Default for Importer {
     fn default() -> Self {
         Self::new(Containerd::default(), Platform::of_this_machine())
     }
+}
+
+/// containerd stores no name for an entry that lacks one of these.
+fn target_fault(entry: &Entry) -> Option<Finding> {
+    let descriptor = entry.node.descriptor?;
+    let lacking = match descriptor {
+        _ if descriptor.media_type.is_empty() => return Some(no_manifest(descriptor)),
+        _ if descriptor.size <= 0 => "size",
+        _ if format!("any@{}", &*descriptor.digest).parse::<Reference>().is_err() => "digest",
+        _ => return None,
+    };
+    Some(Finding::new(FindingId::Incomplete, format!("index.json lists it without a valid {lacking}")))
+}
+
+fn no_manifest(descriptor: &Descriptor) -> Finding {
+    let (id, media_type) = (short_id(&descriptor.digest), described(&descriptor.media_type));
+    let message = format!("blob {id} is listed with {media_type}, so a node takes it for no image");
+    Finding::new(FindingId::Unrunnable, message)
+        .because("an image's manifest must be listed as application/vnd.oci.image.manifest.v1+json")
+}
+
+fn compressed(packing: Packing) -> Finding {
+    let message = format!("the archive is compressed with {packing}, so the import fails with `invalid tar header`");
+    Finding::new(FindingId::LoadFailed, message).because(format!("decompress it first, with `{packing} -d`"))
+}
+
+fn sparse(absent: &[&Node]) -> Finding {
+    let what = |descriptor: &Descriptor| match descriptor.platform() {
+        _ if descriptor.is_attestation() => "attestations".to_owned(),
+        Some(platform) => platform.to_string(),
+        None => short_id(&descriptor.digest).to_owned(),
+    };
+    let lacking: BTreeSet<String> = absent.iter().filter_map(|node| node.descriptor).map(what).collect();
+    let lacking = Vec::from_iter(lacking).join(", ");
+    Finding::new(FindingId::Incomplete, format!("sparse index: it lists {lacking}, but the archive lacks that content"))
+        .because("kind fails with `content digest … not found`; k3d reports success and loads nothing")
+        .because("save one platform only, as in `docker save --platform linux/amd64` (Docker 28 and later)")
 }

@@ -123,25 +123,18 @@ impl<'a> Manifest<'a> {
     /// Whether the config lists another number of layers than a node counts.
     pub(super) fn count_fault(&self) -> Option<Finding> {
         let config = self.config().filter(|config| config.diff_ids().len() != self.layers.len())?;
-        let (platform, wanted) = (config.platform(), config.diff_ids().len());
-        let (id, message) = match self.others.first() {
-            _ if config.rootfs.is_none() => {
-                (FindingId::Incomplete, format!("blob {} is not an image's config", short_id(self.id()?)))
-            }
-            Some(media_type) if wanted > self.layers.len() => (
-                FindingId::Unrunnable,
-                format!("a layer for {platform} has {}, so a node does not count it as one", described(media_type)),
-            ),
-            _ => (
-                FindingId::Incomplete,
-                format!(
-                    "the config for {platform} lists {}, but the manifest has {}",
-                    count(wanted, "layer"),
-                    self.layers.len()
-                ),
-            ),
-        };
-        Some(Finding::new(id, message))
+        let (platform, wanted, found) = (config.platform(), config.diff_ids().len(), self.layers.len());
+        if config.rootfs.is_none() {
+            let message = format!("blob {} is not an image's config", short_id(self.id()?));
+            return Some(Finding::new(FindingId::Incomplete, message));
+        }
+        if let Some(kind) = self.others.first().filter(|_| wanted > found) {
+            let message = format!("a layer for {platform} has {}, so a node does not count it as one", described(kind));
+            return Some(Finding::new(FindingId::Unrunnable, message));
+        }
+        let listed = count(wanted, "layer");
+        let message = format!("the config for {platform} lists {listed}, but the manifest has {found}");
+        Some(Finding::new(FindingId::Incomplete, message))
     }
 
     /// The faults of the layers that are needed, or of their number.
@@ -153,10 +146,8 @@ impl<'a> Manifest<'a> {
         let pairs = self.layers.iter().zip(config.diff_ids()).enumerate().filter(|(_, ((part, _), _))| is_needed(part));
         let faults = pairs.filter_map(|(index, ((part, unpacking), wanted))| {
             let (id, fault) = layer_fault(part, *unpacking, wanted, config.diff_ids())?;
-            Some(Finding::new(
-                id,
-                format!("layer {} of {} for {} {fault}", index + 1, self.layers.len(), config.platform()),
-            ))
+            let layer = format!("layer {} of {} for {}", index + 1, self.layers.len(), config.platform());
+            Some(Finding::new(id, format!("{layer} {fault}")))
         });
         faults.collect()
     }

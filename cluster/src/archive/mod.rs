@@ -15,12 +15,10 @@ mod json;
 mod layout;
 mod manifest;
 mod media;
-mod mistakes;
 mod names;
 mod oci;
 mod packing;
 mod platform;
-mod refusals;
 mod scan;
 mod stored;
 #[cfg(test)]

@@ -16,10 +16,8 @@ pub(super) const IMPORT_PREFIX: &str = "import-DATE";
 impl Image {
     /// Each name as the reference that a pod would write for it, whether or not the node could then find it.
     pub fn references(&self) -> Vec<Reference> {
-        self.given_names()
-            .filter(|name| !name.starts_with(IMPORT_PREFIX))
-            .filter_map(|name| name.parse().ok())
-            .collect()
+        let whole = self.given_names().filter(|name| !name.starts_with(IMPORT_PREFIX));
+        whole.filter_map(|name| name.parse().ok()).collect()
     }
 
     /// Its names, without those that a node gave it by itself and `ctr export` passes on.
@@ -76,9 +74,8 @@ fn unusable(name: &str, image: &Image) -> Option<Finding> {
     let wanted = reference.lookup_name();
     if wanted != name && image.names.binary_search(&wanted).is_err() {
         let message = format!("a node stores this name as it is written, but looks for {wanted}");
-        return Some(
-            Finding::new(FindingId::Misnamed, message).because("`crictl images` lists it, yet no pod finds it"),
-        );
+        let finding = Finding::new(FindingId::Misnamed, message);
+        return Some(finding.because("`crictl images` lists it, yet no pod finds it"));
     }
     let (named, real) = (reference.digest?, image.digest.as_ref()?);
     let message = format!("the name claims a digest that its content, {}, does not have", text::short_id(real));

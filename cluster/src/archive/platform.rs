@@ -77,13 +77,12 @@ impl FromStr for Platform {
     type Err = loadproof_model::Error;
 
     fn from_str(text: &str) -> loadproof_model::Result<Self> {
+        let is_whole = text.split('/').all(|part| !part.is_empty());
         match text.split('/').collect::<Vec<_>>()[..] {
-            ref parts if parts.contains(&"") => None,
-            [os, architecture] => Some(Self::new(os, architecture, "")),
-            [os, architecture, variant] => Some(Self::new(os, architecture, variant)),
-            _ => None,
+            [os, architecture] if is_whole => Ok(Self::new(os, architecture, "")),
+            [os, architecture, variant] if is_whole => Ok(Self::new(os, architecture, variant)),
+            _ => Err(BadInput("write a platform as in linux/amd64 or linux/arm/v7".to_owned())),
         }
-        .ok_or_else(|| BadInput("write a platform as in linux/amd64 or linux/arm/v7".to_owned()))
     }
 }
 
