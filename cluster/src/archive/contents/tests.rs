@@ -1,6 +1,6 @@
 //! Archives, as the loader reads them.
 
-use std::{collections::HashSet, fs::File, io::Write};
+use std::collections::HashSet;
 
 use oci_spec::image::Descriptor;
 use rstest::rstest;
@@ -16,10 +16,8 @@ fn nodes() -> Runs {
 }
 
 fn content(architecture: &str, layers: &[&str]) -> Content {
-    Content::new(
-        Content::settings_for(architecture),
-        layers.iter().map(|text| Blob::of(text.as_bytes().to_vec())).collect(),
-    )
+    let layers = layers.iter().map(|text| Blob::of(text.as_bytes().to_vec()));
+    Content::new(Content::settings_for(architecture), layers.collect())
 }
 
 fn bytes(files: &Files) -> Vec<u8> {
@@ -62,17 +60,13 @@ fn a_name_becomes_those_that_a_node_looks_up(#[case] written: &str, #[case] name
 fn a_file_gives_the_same_layers_however_it_is_compressed(
     #[values(Compression::None, Compression::Gzip, Compression::Zstd)] compression: Compression,
 ) {
-    let (folder, [a, b]) =
-        (tempfile::tempdir().unwrap(), [["base", "a"], ["base", "b"]].map(|layers| content("amd64", &layers)));
-    let path = folder.path().join("images");
-    Files::docker([("a:v1", &a), ("b:v1", &b)]).write(&path, compression).unwrap();
-    let images = images(&ArchiveFiles::of_file(File::open(path).unwrap()).unwrap()).unwrap();
-    let mut text = Vec::new();
-    images
-        .iter()
-        .flat_map(|image| &image.layers)
-        .for_each(|layer| layer.blob.as_ref().unwrap().write(&mut text).unwrap());
-    assert_eq!((text.as_slice(), &images[1].id), (&b"baseabaseb"[..], &b.config.digest().to_string()));
+    let [a, b] = [["base", "a"], ["base", "b"]].map(|layers| content("amd64", &layers));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    Files::docker([("a:v1", &a), ("b:v1", &b)]).write(file.path(), compression).unwrap();
+    let images = images(&ArchiveFiles::of_file(file.reopen().unwrap()).unwrap()).unwrap();
+    let blobs = images.iter().flat_map(|image| &image.layers).map(|layer| layer.blob.as_ref().unwrap());
+    assert_eq!(Vec::from_iter(blobs.flat_map(|blob| blob.bytes().unwrap())), b"baseabaseb");
+    assert_eq!(images[1].id, b.config.digest().to_string());
 }
 
 #[test]
@@ -83,10 +77,8 @@ fn a_sparse_index_gives_the_nodes_platform_and_keeps_its_digest() {
     let index = files.add_index(children);
     files.name(vec![("app:v1", index.clone())]);
     let image = read(&bytes(&files)).unwrap().remove(0);
-    assert_eq!(
-        (image.id, image.target.digest(), image.documents.len()),
-        (own.config.digest().to_string(), index.digest(), 3)
-    );
+    assert_eq!(image.id, own.config.digest().to_string());
+    assert_eq!((image.target.digest(), image.documents.len()), (index.digest(), 3));
 }
 
 #[test]
@@ -94,27 +86,23 @@ fn a_layer_that_no_node_needs_is_not_kept() {
     let image = content("amd64", &["base", "top"]);
     let unneeded = [image.layers[0].digest().to_string()].into();
     let kept = ArchiveFiles::of_stream(&bytes(&Files::docker([("app:v1", &image)]))[..], &unneeded).unwrap();
-    let images = images(&kept).unwrap();
-    assert_eq!(
-        Vec::from_iter(images[0].layers.iter().map(|layer| (layer.size, layer.blob.is_some()))),
-        [(4, false), (3, true)]
-    );
+    let layers = images(&kept).unwrap().remove(0).layers;
+    assert_eq!(Vec::from_iter(layers.iter().map(|layer| (layer.size, layer.blob.is_some()))), [(4, false), (3, true)]);
 }
 
 #[test]
 fn what_cannot_be_loaded_is_refused_with_its_cause() {
     let good = bytes(&Files::docker([("app:v1", &content("amd64", &["the layer"]))]));
     let layer = good.windows(9).position(|window| window == b"the layer").unwrap();
-    let (mut corrupt, mut joined) = (good.clone(), good.clone());
+    let mut corrupt = good.clone();
     corrupt[layer] = b'?';
-    joined.write_all(&good).unwrap();
     let named = |name: &str, architecture| bytes(&oci(name, &content(architecture, &["a"])).0);
     for (archive, cause) in [
         (Vec::new(), "empty"),
         ("text\n".repeat(200).into_bytes(), "not a tar file"),
         (good[..layer + 2].to_vec(), "cut off"),
         (corrupt, "a layer is corrupt"),
-        (joined, "cannot be joined"),
+        (good.repeat(2), "cannot be joined"),
         (named("app:v1", "arm64"), "has content for linux/arm64, and the nodes are linux/amd64"),
         (named("v1", "amd64"), "has no whole name"),
         (named(&format!("app@sha256:{}", "0".repeat(64)), "amd64"), "a digest that its content does not have"),
@@ -147,14 +135,10 @@ fn an_emulated_build_is_taken_last_and_without_its_index(
         kept.named_images(&Runs { emulated: vec![emulator.parse().unwrap()], ..nodes() }, &DigestNames::default())
     };
     let (image, is_native) = (with("linux/arm64").unwrap().0.remove(0), taken == "amd64");
-    assert_eq!(
-        (image.id, image.digest),
-        (content(taken, &["a"]).config.digest().to_string(), index.digest().to_string())
-    );
-    assert_eq!(
-        [image.emulated.is_none(), image.target.digest() == index.digest(), with("linux/arm").is_ok()],
-        [is_native; 3]
-    );
+    assert_eq!(image.id, content(taken, &["a"]).config.digest().to_string());
+    assert_eq!(image.digest, index.digest().to_string());
+    let signs = [image.emulated.is_none(), image.target.digest() == index.digest(), with("linux/arm").is_ok()];
+    assert_eq!(signs, [is_native; 3]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use rstest::rstest;
 
 use self::specimens::{
     Answer,
-    builder::{NAME, OTHER, OWN, Tar, layers, named},
+    builder::{NAME, OTHER, OWN, Tar, layers},
 };
 use super::*;
 
@@ -78,10 +78,7 @@ fn docker_names_are_completed() {
 
 #[test]
 fn each_platform_has_its_own_content() {
-    let tar = Tar::layout(|tar| {
-        let children = [tar.image(OWN, &layers()), tar.image(OTHER, &layers())];
-        [named(tar.index(&children), NAME)]
-    });
+    let tar = Tar::indexed(|tar| [tar.image(OWN, &layers()), tar.image(OTHER, &layers())]);
     let image = &read(tar.bytes().as_slice()).unwrap().images[0];
     assert_eq!(image.variant_for("linux/s390x"), Some(&image.variants[1]));
     assert_eq!(image.variant_for("linux/ppc64le"), None);

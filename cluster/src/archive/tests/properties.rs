@@ -5,7 +5,7 @@ use std::io::Read;
 use loadproof_model::{exit::Exit, finding::FindingId};
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 
-use super::specimens::builder::{NAME, OWN, Tar, config, digest, gzip};
+use super::specimens::builder::{NAME, OWN, Tar, config, digest, gzip, zstd};
 use crate::archive::read;
 
 fn layers() -> impl Strategy<Value = Vec<Vec<u8>>> {
@@ -44,7 +44,7 @@ proptest! {
         let bytes = match compression {
             0 => tar.bytes(),
             1 => gzip(&tar.bytes()),
-            _ => zstd::encode_all(tar.bytes().as_slice(), 1).unwrap(),
+            _ => zstd(&tar.bytes()),
         };
         let archive = read(Trickle(&bytes, chunk)).unwrap();
         prop_assert_eq!(archive.findings, []);

@@ -26,11 +26,9 @@ pub fn all() -> Vec<Specimen> {
     let signature = |tar: &mut Tar| {
         named(like_an_image(tar, "", "application/vnd.dev.cosign.simplesigning.v1+json"), "example.test/app:a.sig")
     };
-    let attested = Tar::layout(|tar| {
+    let attested = Tar::indexed(|tar| {
         let attestation = like_an_image(tar, "unknown", "application/vnd.in-toto+json");
-        let attestation = with(attestation, "platform", json!({"os": "unknown", "architecture": "unknown"}));
-        let children = [attestation, tar.image(OWN, &layers())];
-        [named(tar.index(&children), NAME)]
+        [with(attestation, "platform", json!({"os": "unknown", "architecture": "unknown"})), tar.image(OWN, &layers())]
     });
     let (breaks, warned) = (Refused("load-failed: the import fails when it tries"), Warned("with containerd 1.7, for"));
     vec![
@@ -40,6 +38,6 @@ pub fn all() -> Vec<Specimen> {
         each("with-a-file-from-oras", beside_an_image(|tar| artifact(tar, PLAIN)), breaks, warned),
         each("with-an-unknown-entry", beside_an_image(|tar| tar.blob("application/xml", "<a/>")), breaks, warned),
         both("sbom-takes-the-name", beside_an_image(|tar| named(sbom(tar), NAME)), Taken("takes it from the image")),
-        both("only-an-artifact", Tar::layout(|tar| [named(sbom(tar), NAME)]), Taken("it holds only 1 artifact")),
+        both("only-an-artifact", Tar::of(sbom), Taken("it holds only 1 artifact")),
     ]
 }

@@ -56,6 +56,19 @@ impl Tar {
         tar
     }
 
+    /// One whose only entry has the usual name.
+    pub fn of(entry: impl FnOnce(&mut Self) -> Value) -> Self {
+        Self::layout(|tar| [named(entry(tar), NAME)])
+    }
+
+    /// The same, and that entry is an index of these.
+    pub fn indexed<const N: usize>(children: impl FnOnce(&mut Self) -> [Value; N]) -> Self {
+        Self::of(|tar| {
+            let children = children(tar);
+            tar.index(&children)
+        })
+    }
+
     pub fn oci(name: &str, layers: &[Vec<u8>]) -> Self {
         Self::layout(|tar| [named(tar.image(OWN, layers), name)])
     }

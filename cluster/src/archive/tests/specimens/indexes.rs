@@ -14,15 +14,9 @@ fn other(tar: &mut Tar) -> Value {
     tar.image(OTHER, &[layer("other")])
 }
 
-fn indexed<const N: usize>(children: impl FnOnce(&mut Tar) -> [Value; N]) -> Tar {
-    Tar::layout(|tar| {
-        let children = children(tar);
-        [named(tar.index(&children), NAME)]
-    })
-}
-
-fn listed(change: impl FnOnce(Value) -> Value) -> Tar {
-    Tar::layout(|tar| [change(named(own(tar), NAME))])
+/// An image whose entry in `index.json` has this field.
+fn listed_with(key: &str, value: impl Into<Value>) -> Tar {
+    Tar::layout(|tar| [with(named(own(tar), NAME), key, value)])
 }
 
 /// An image whose one layer is left out.
@@ -37,75 +31,47 @@ pub fn all() -> Vec<Specimen> {
         let children = [own(tar), other(tar)];
         [named(tar.index(&children), NAME), children[0].clone(), children[1].clone()]
     });
-    let index_as_manifest = Tar::layout(|tar| {
+    let index_as_manifest = Tar::of(|tar| {
         let image = own(tar);
-        [with(named(tar.index(&[image]), NAME), "mediaType", MANIFEST)]
+        with(tar.index(&[image]), "mediaType", MANIFEST)
     });
-    let nested = indexed(|tar| {
+    let nested = Tar::indexed(|tar| {
         let children = [other(tar), own(tar)];
         [tar.index(&children)]
     });
-    let schema_1 = Tar::layout(|tar| [named(tar.blob(MANIFEST, r#"{"schemaVersion": 1, "fsLayers": []}"#), NAME)]);
+    let manifest = |json: &str| Tar::of(|tar| tar.blob(MANIFEST, json));
+    let with_windows = |media_type| Tar::indexed(|tar| [own(tar), hollow(tar, "windows", media_type)]);
     let unmarked = |descriptor| with(descriptor, "platform", Value::Null);
-    let others_layer = blob_path(&gzip(&layer("other")));
+    let sparse = Tar::indexed(|tar| [own(tar), other(&mut Tar::default())]);
+    let other_is_hollow = Tar::indexed(|tar| [own(tar), other(tar)]).without(&blob_path(&gzip(&layer("other"))));
+    let own_is_foreign = Tar::indexed(|tar| [hollow(tar, "linux", FOREIGN)]);
+    let child_as_json = Tar::indexed(|tar| [with(own(tar), "mediaType", "application/json")]);
+    let numbered = listed_with("annotations", json!({"build": 7}));
     let (no_image, first_only) = ("takes it for no image", "tries only its first entry");
+    let (unopened, no_offer) = (Warned("does not open it"), Refused("wrong-platform: its index offers nothing"));
     vec![
-        both("two-platforms", indexed(|tar| [other(tar), own(tar)]), Sound),
+        both("two-platforms", Tar::indexed(|tar| [other(tar), own(tar)]), Sound),
         both("nested-index", nested, Sound),
         both("index-and-children", with_children, Sound),
-        both(
-            "sparse",
-            indexed(|tar| [own(tar), other(&mut Tar::default())]),
-            Refused("sparse index: it lists linux/s390x,"),
-        ),
-        each(
-            "other-processor-lacks-a-layer",
-            indexed(|tar| [own(tar), other(tar)]).without(&others_layer),
-            Warned("does not open it"),
-            Refused("for linux/s390x is missing"),
-        ),
-        both("windows-with-a-foreign-layer", indexed(|tar| [own(tar), hollow(tar, "windows", FOREIGN)]), Sound),
-        both(
-            "windows-lacks-a-layer",
-            indexed(|tar| [own(tar), hollow(tar, "windows", GZIP)]),
-            Warned("does not open it"),
-        ),
-        both("own-foreign-layer", indexed(|tar| [hollow(tar, "linux", FOREIGN)]), Refused("an import fetches nothing")),
-        both("other-processor-alone", Tar::layout(|tar| [named(other(tar), NAME)]), Sound),
-        each(
-            "index-of-another-processor",
-            indexed(|tar| [other(tar)]),
-            Refused("wrong-platform: its index offers nothing"),
-            Warned("with containerd 1.7"),
-        ),
-        both("unmarked-own-first", indexed(|tar| [own(tar), other(tar)].map(unmarked)), Sound),
-        taken_by_2("unmarked-own-last", indexed(|tar| [other(tar), own(tar)].map(unmarked)), first_only),
-        taken_by_2("empty-index", indexed(|_| []), "offers nothing"),
-        taken_by_2("listed-as-json", listed(|entry| with(entry, "mediaType", "application/json")), no_image),
-        taken_by_2("child-listed-as-json", indexed(|tar| [with(own(tar), "mediaType", "application/json")]), no_image),
-        both("listed-without-a-type", listed(|entry| with(entry, "mediaType", "")), Refused("with no media type")),
-        both("listed-without-a-size", listed(|entry| with(entry, "size", 0)), Refused("without a valid size")),
-        both(
-            "manifest-listed-as-an-index",
-            listed(|entry| with(entry, "mediaType", INDEX)),
-            Refused("is listed as an index"),
-        ),
+        both("sparse", sparse, Refused("sparse index: it lists linux/s390x,")),
+        each("other-processor-lacks-a-layer", other_is_hollow, unopened, Refused("for linux/s390x is missing")),
+        both("windows-with-a-foreign-layer", with_windows(FOREIGN), Sound),
+        both("windows-lacks-a-layer", with_windows(GZIP), unopened),
+        both("own-foreign-layer", own_is_foreign, Refused("an import fetches nothing")),
+        both("other-processor-alone", Tar::of(other), Sound),
+        each("index-of-another-processor", Tar::indexed(|tar| [other(tar)]), no_offer, Warned("with containerd 1.7")),
+        both("unmarked-own-first", Tar::indexed(|tar| [own(tar), other(tar)].map(unmarked)), Sound),
+        taken_by_2("unmarked-own-last", Tar::indexed(|tar| [other(tar), own(tar)].map(unmarked)), first_only),
+        taken_by_2("empty-index", Tar::indexed(|_| []), "offers nothing"),
+        taken_by_2("listed-as-json", listed_with("mediaType", "application/json"), no_image),
+        taken_by_2("child-listed-as-json", child_as_json, no_image),
+        both("listed-without-a-type", listed_with("mediaType", ""), Refused("with no media type")),
+        both("listed-without-a-size", listed_with("size", 0), Refused("without a valid size")),
+        both("manifest-listed-as-an-index", listed_with("mediaType", INDEX), Refused("is listed as an index")),
         both("index-listed-as-a-manifest", index_as_manifest, Refused("but is an index")),
-        both(
-            "version-in-quotes",
-            Tar::layout(|tar| [named(tar.blob(MANIFEST, r#"{"schemaVersion": "2"}"#), NAME)]),
-            Refused("invalid type: string"),
-        ),
-        both(
-            "number-as-an-annotation",
-            listed(|entry| with(entry, "annotations", json!({"build": 7}))),
-            BadInput("index.json is malformed"),
-        ),
-        both("schema-1", schema_1, Refused("schema 1")),
-        both(
-            "manifest-missing",
-            Tar::layout(|_| [named(own(&mut Tar::default()), NAME)]),
-            Refused("the manifest is missing"),
-        ),
+        both("version-in-quotes", manifest(r#"{"schemaVersion": "2"}"#), Refused("invalid type: string")),
+        both("number-as-an-annotation", numbered, BadInput("index.json is malformed")),
+        both("schema-1", manifest(r#"{"schemaVersion": 1, "fsLayers": []}"#), Refused("schema 1")),
+        both("manifest-missing", Tar::of(|_| own(&mut Tar::default())), Refused("the manifest is missing")),
     ]
 }

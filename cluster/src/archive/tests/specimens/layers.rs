@@ -7,6 +7,7 @@ use super::{Answer::*, Specimen, both, builder::*, each, taken_by_2};
 
 const DOCKER_PLAIN: &str = "application/vnd.docker.image.rootfs.diff.tar";
 const DOCKER_ZSTD: &str = "application/vnd.docker.image.rootfs.diff.tar.zstd";
+const SQUASHFS: &str = "application/vnd.oci.image.layer.v1.squashfs";
 
 /// An image whose config names these layers, and whose manifest has these blobs.
 fn image(layers: &[Vec<u8>], blobs: &[(&str, Vec<u8>)]) -> Tar {
@@ -14,10 +15,10 @@ fn image(layers: &[Vec<u8>], blobs: &[(&str, Vec<u8>)]) -> Tar {
 }
 
 fn configured(config: &Value, blobs: &[(&str, Vec<u8>)]) -> Tar {
-    Tar::layout(|tar| {
+    Tar::of(|tar| {
         let config = tar.blob(CONFIG, config.to_string());
         let blobs: Vec<Value> = blobs.iter().map(|(media_type, blob)| tar.blob(media_type, blob.clone())).collect();
-        [named(tar.manifest(config, &blobs), NAME)]
+        tar.manifest(config, &blobs)
     })
 }
 
@@ -36,6 +37,9 @@ pub fn all() -> Vec<Specimen> {
     append(&mut sized_folder, header("folder/", EntryType::Directory, 4096), &[]);
     sized_folder.extend(&first);
     let sparse = Tar::default().put("holes", EntryType::GNUSparse, []).bytes();
+    let one_unknown = image(&layers(), &[(PLAIN, first.clone()), ("text/plain", second.clone())]);
+    let encrypted = typed(&format!("{GZIP}+encrypted"), |_| vec![7; 600]);
+    let named_by_its_blob = image(&[gzip(&first)], &[(GZIP, gzip(&first))]);
     let uncounted = "unrunnable: a layer for";
     vec![
         both("plain-layer", typed(PLAIN, <[u8]>::to_vec), Sound),
@@ -47,22 +51,10 @@ pub fn all() -> Vec<Specimen> {
         each("dockers-zstd", typed(DOCKER_ZSTD, zstd), Refused(uncounted), Warned("with containerd 1.7")),
         taken_by_2("unknown-layer-type", typed("application/octet-stream", gzip), uncounted),
         taken_by_2("empty-layer-type", typed("", gzip), "has no media type"),
-        both(
-            "one-unknown-layer-type",
-            image(&layers(), &[(PLAIN, first.clone()), ("text/plain", second.clone())]),
-            Refused(uncounted),
-        ),
+        both("one-unknown-layer-type", one_unknown, Refused(uncounted)),
         both("spare-blob", image(&layers()[..1], &[(PLAIN, first.clone()), ("text/plain", b"notes".to_vec())]), Sound),
-        both(
-            "unknown-oci-layer-type",
-            typed("application/vnd.oci.image.layer.v1.squashfs", gzip),
-            Refused("cannot unpack"),
-        ),
-        both(
-            "encrypted",
-            typed(&format!("{GZIP}+encrypted"), |_| vec![7; 600]),
-            Refused("+encrypted`, which a node cannot"),
-        ),
+        both("unknown-oci-layer-type", typed(SQUASHFS, gzip), Refused("cannot unpack")),
+        both("encrypted", encrypted, Refused("+encrypted`, which a node cannot")),
         both("layer-is-text", of(&b"words\n".repeat(300)), Refused("is not a tar file")),
         both("layer-is-json", Tar::docker(&[NAME], &[b"{}".to_vec()]), Refused("is not a tar file")),
         both("layer-is-xz", of(b"\xfd7zXZ\0\0\0"), Refused("is compressed with xz")),
@@ -82,11 +74,7 @@ pub fn all() -> Vec<Specimen> {
         both("layer-out-of-order", docker().holding("0/layer.tar", second), Refused("is out of order")),
         both("layer-replaced", docker().holding("0/layer.tar", layer("other")), Refused("is corrupt: its digest is")),
         both("layer-gzip-cut", docker().holding("0/layer.tar", &gzip(&first)[..30]), Refused("does not decompress")),
-        both(
-            "layer-named-by-its-blob",
-            image(&[gzip(&first)], &[(GZIP, gzip(&first))]),
-            Refused("before decompression"),
-        ),
+        both("layer-named-by-its-blob", named_by_its_blob, Refused("before decompression")),
     ]
 }
 
@@ -97,34 +85,20 @@ pub fn configs() -> Vec<Specimen> {
         tar.0[0].2 = config.to_string().into();
         tar
     };
-    let bare_command = with(sound.clone(), "config", json!({"Cmd": "/app"}));
+    let set = |key, value| with(sound.clone(), key, value);
+    let bare_command = set("config", json!({"Cmd": "/app"}));
+    let missing = configured(&sound, &blobs).without(&blob_path(sound.to_string().as_bytes()));
     let expects_list = "is malformed: invalid type: string \"/app\"";
-    let wrong_size = Tar::layout(|tar| [with(named(tar.image(OWN, &layers()), NAME), "size", 7)]);
+    let wrong_size = Tar::of(|tar| with(tar.image(OWN, &layers()), "size", 7));
     vec![
-        both(
-            "config-edited",
-            edited(with(sound.clone(), "config", json!({"Cmd": ["/app"]}))),
-            Warned("was changed after"),
-        ),
+        both("config-edited", edited(set("config", json!({"Cmd": ["/app"]}))), Warned("was changed after")),
         taken_by_2("config-edited-wrongly", edited(bare_command.clone()), expects_list),
         taken_by_2("config-with-a-bare-command", configured(&bare_command, &blobs), expects_list),
-        both(
-            "config-with-nulls",
-            configured(&with(sound.clone(), "config", json!({"Cmd": null, "Labels": null})), &blobs),
-            Sound,
-        ),
-        both(
-            "config-from-year-one",
-            configured(&with(sound.clone(), "created", "0001-01-01T00:00:00Z"), &blobs),
-            Sound,
-        ),
+        both("config-with-nulls", configured(&set("config", json!({"Cmd": null, "Labels": null})), &blobs), Sound),
+        both("config-from-year-one", configured(&set("created", json!("0001-01-01T00:00:00Z")), &blobs), Sound),
         both("config-is-no-json", edited("words".into()), Refused("the config is malformed")),
         both("config-without-rootfs", configured(&json!({}), &blobs), Refused("is not an image's config")),
-        both(
-            "config-missing",
-            configured(&sound, &blobs).without(&blob_path(sound.to_string().as_bytes())),
-            Refused("the config is missing"),
-        ),
+        both("config-missing", missing, Refused("the config is missing")),
         both("config-lists-too-few", image(&layers()[..1], &blobs), Refused("lists 1 layer, but the manifest has 2")),
         taken_by_2("manifest-lists-none", image(&layers(), &[]), "but the manifest has 0"),
         both("wrong-size", wrong_size, Warned("wrong size")),

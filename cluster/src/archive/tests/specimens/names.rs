@@ -23,6 +23,7 @@ pub fn all() -> Vec<Specimen> {
     let twice = Tar::layout(|tar| ["a", "b"].map(|content| named(tar.image(OWN, &[layer(content)]), NAME)));
     let by_id = json!([{"Config": "by-id", "RepoTags": null, "Layers": []}]).to_string();
     let saved_by_id = |tar: Tar| tar.holding("by-id", r#"{"rootfs": {}}"#).holding("manifest.json", by_id.clone());
+    let no_name = Taken("it has no name");
     vec![
         both("short-names-in-docker", Tar::docker(&["app", "team/app:v1"], &layers()), Sound),
         both("no-name-in-docker", Tar::docker(&[], &layers()), Taken("`docker-archive:FILE:app:v1`")),
@@ -36,13 +37,8 @@ pub fn all() -> Vec<Specimen> {
         both("one-name-twice", twice, Taken("only for the last")),
         both("exported-with-every-name", exported(&[NAME, &id, "import-2026-01-31@DIGEST"]), Sound),
         both("exported-with-its-digest", exported(&[NAME, "example.test/app@DIGEST"]), Warned("is named by digest")),
-        both("exported-by-id", exported(&[&id]), Taken("it has no name")),
-        each(
-            "one-word-for-ctr",
-            exported(&["app"]),
-            Taken("looks for docker.io/library/app:latest"),
-            Taken("it has no name"),
-        ),
+        both("exported-by-id", exported(&[&id]), no_name),
+        each("one-word-for-ctr", exported(&["app"]), Taken("looks for docker.io/library/app:latest"), no_name),
         both("docker-25-by-id", saved_by_id(Tar::layout(|_| [])), Refused("early Docker 25")),
         both("docker-25-by-tag-and-id", saved_by_id(oci(NAME)), Taken("missing: index.json leaves it out")),
     ]

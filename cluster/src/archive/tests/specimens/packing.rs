@@ -36,6 +36,9 @@ pub fn all() -> Vec<Specimen> {
     let deep: String = ["[".repeat(300), "]".repeat(300)].concat();
     let mut nested = oci();
     nested.0.last_mut().unwrap().2.splice(..1, format!(r#"{{"extra": {deep},"#).bytes());
+    let dangling = linked().put("2/layer.tar", Symlink, "../9");
+    let is_gzip = Refused("load-failed: the archive is compressed with gzip");
+    let is_zstd = Warned("with containerd 1.7, the archive is compressed with zstd");
     let short_name = Warned("a pod must ask for localhost/userx-a:v1");
     vec![
         both("docker", docker(), Sound),
@@ -43,18 +46,8 @@ pub fn all() -> Vec<Specimen> {
         both("oci-repacked", oci().under("./"), Sound),
         both("json-300-deep", nested, Sound),
         both("json-with-more-after-it", followed, Sound),
-        each(
-            "gzip",
-            gzip(&docker().bytes()),
-            Refused("load-failed: the archive is compressed with gzip"),
-            Warned("`invalid tar header`; decompress it first"),
-        ),
-        each(
-            "zstd",
-            zstd(&oci().bytes()),
-            Refused("with `zstd -d`"),
-            Warned("with containerd 1.7, the archive is compressed with zstd"),
-        ),
+        each("gzip", gzip(&docker().bytes()), is_gzip, Warned("`invalid tar header`; decompress it first")),
+        each("zstd", zstd(&oci().bytes()), Refused("with `zstd -d`"), is_zstd),
         both("joined", oci().bytes().repeat(2), Taken("missing: more data follows")),
         both("no-end-mark", cut_after(4, docker()), Warned("may be cut off")),
         both("cut-before-the-listing", cut_after(3, docker()), BadInput("it is cut off after 3 files")),
@@ -64,11 +57,7 @@ pub fn all() -> Vec<Specimen> {
         both("links", linked(), Sound),
         both("links-repacked", linked().under("./"), Refused("2/layer.tar was repacked as the link ./2/layer.tar")),
         both("hard-link", linked().put("2/layer.tar", Link, "0/layer.tar"), Refused("repacked as a hard link")),
-        both(
-            "needed-link-dangles",
-            linked().put("2/layer.tar", Symlink, "../9"),
-            Refused("2/layer.tar is a link to 9"),
-        ),
+        both("needed-link-dangles", dangling, Refused("2/layer.tar is a link to 9")),
         both("spare-link-dangles", docker().put("spare", Symlink, "gone"), Refused("spare is a link to gone")),
         both("spare-link-in-a-layout", oci().put("spare", Symlink, "gone"), Sound),
         both("blob-is-a-link", linked_blob, Refused("was packed as a link")),
@@ -84,6 +73,8 @@ pub fn all() -> Vec<Specimen> {
 pub fn mistakes() -> Vec<Specimen> {
     let only = |path: &str, content: &[u8]| Tar::default().holding(path, content);
     let skopeo = only("manifest.json", json!({"schemaVersion": 2, "layers": []}).to_string().as_bytes());
+    let skopeo = skopeo.holding("version", "Directory Transport Version: 1.1\n");
+    let malformed = BadInput("its manifest.json is malformed");
     let utf16: Vec<u8> =
         [0xff, 0xfe].into_iter().chain(docker().bytes().into_iter().flat_map(|byte| [byte, 0])).collect();
     vec![
@@ -98,21 +89,13 @@ pub fn mistakes() -> Vec<Specimen> {
         both("wrapped", only("image.tar", &docker().bytes()), BadInput("only wraps image.tar")),
         both("oci-in-a-folder", oci().under("./my app/"), BadInput("under my app/, and a node looks only at the top")),
         both("docker-in-a-folder", docker().under("out/image/"), BadInput("(cd out/image && tar -cf")),
-        both(
-            "skopeo-dir",
-            skopeo.holding("version", "Directory Transport Version: 1.1\n"),
-            BadInput("skopeo's `dir:`"),
-        ),
+        both("skopeo-dir", skopeo, BadInput("skopeo's `dir:`")),
         both("before-docker-1.10", only("repositories", b"{}"), BadInput("Docker before 1.10")),
         both("no-oci-layout", oci().without("oci-layout"), BadInput("lacks the file oci-layout")),
         both("no-index", oci().without("index.json"), BadInput("but no index.json")),
         both("later-layout", oci().holding("oci-layout", r#"{"imageLayoutVersion":"2"}"#), BadInput("has version 2")),
-        both("broken-listing", only("manifest.json", b"[{"), BadInput("its manifest.json is malformed")),
-        both(
-            "broken-listing-beside-a-layout",
-            oci().holding("manifest.json", "{}"),
-            BadInput("its manifest.json is malformed"),
-        ),
+        both("broken-listing", only("manifest.json", b"[{"), malformed),
+        both("broken-listing-beside-a-layout", oci().holding("manifest.json", "{}"), malformed),
         both("marked-listing", only("manifest.json", b"\xef\xbb\xbf[]"), BadInput("byte-order mark")),
         both("null-listing", only("manifest.json", b"null"), BadInput("holds only `null`")),
         both("lists-nothing", only("manifest.json", b"[]"), Refused("missing: the archive holds no image")),
