@@ -34,13 +34,14 @@ pub struct LoadedImage {
     pub(crate) read_by: ReadBy,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ReadBy {
     Push,
     Save,
     Archive,
     /// Every node had it.
+    #[default]
     NotRead,
 }
 

@@ -17,6 +17,7 @@ use loadproof_model::{
     judge::{Content, Wanted, lookup_name},
     reference::Reference,
     text::short_id,
+    witness::store::CriImage,
 };
 
 use crate::{
@@ -27,18 +28,20 @@ use crate::{
     source::{self, Processors, archive, host::HostImage, near::HostNames},
 };
 
+#[derive(Default)]
 pub(super) struct Item {
-    pub origin: Origin,
-    /// Its config digest, once that is known.
-    id: Option<String>,
+    /// `None` for an image of an archive.
+    pub on_host: Option<HostImage>,
+    /// An image of the host is not read if every node has it.
+    pub content: Option<Image>,
+    pub read_by: ReadBy,
+    pub names: BTreeSet<String>,
+    pub diff_ids: Vec<String>,
     /// The nodes that lack it, or one of its names.
     pub lacking: BTreeSet<String>,
-}
-
-pub(super) enum Origin {
-    /// With what was read of it, and how. It is not read if every node has it.
-    Host(Box<HostImage>, Option<(Image, ReadBy)>),
-    Archive(Image),
+    /// Its config digest, once that is known. Until then, what the host lists it by.
+    id: String,
+    is_id_known: bool,
 }
 
 /// A name that the host lacks is noted, as an archive may have it.
@@ -56,7 +59,7 @@ pub(super) async fn on_host(order: &Order, hosts: &[Runtime], loaded: &mut Loade
             None => images.push(image),
         }
     }
-    Ok(images.into_iter().map(|image| Item::new(Origin::Host(Box::new(image), None))).collect())
+    Ok(images.into_iter().map(Item::of_host).collect())
 }
 
 /// Fails if an image that must be there is neither on the host nor in an archive.
@@ -84,13 +87,10 @@ pub(super) async fn in_archives(
     if let Some(name) = loaded.not_on_host.iter().find(|name| order.images.contains(name)) {
         let archives = (!order.archives.is_empty()).then(|| "the archives".to_owned());
         let places = Vec::from_iter(hosts.iter().map(|host| host.kind.to_string()).chain(archives)).join(" or ");
-        let hint = HostNames::of(hosts).await.hint(name);
-        bail!(BadInput(format!(
-            "there is no image {name} in {places}; {}",
-            hint.as_deref().unwrap_or("build or pull it first")
-        )));
+        let hint = HostNames::of(hosts).await.hint(name).unwrap_or("build or pull it first".to_owned());
+        bail!(BadInput(format!("there is no image {name} in {places}; {hint}")));
     }
-    Ok(images.into_iter().map(|image| Item::new(Origin::Archive(image))).collect())
+    Ok(images.into_iter().map(Item::of_archive).collect())
 }
 
 /// The user vouches for what they typed, and not for each digest that a manifest pins.
@@ -117,8 +117,8 @@ async fn refuse_lost_layers(path: &Path, image: &Image, nodes: &[Node]) -> Resul
 
 pub(super) fn refuse_shared_names(items: &[Item]) -> Result<()> {
     let mut owners = HashMap::new();
-    for (item, name) in items.iter().flat_map(|item| item.names().iter().map(move |name| (item, name))) {
-        if owners.insert(name, item.likely_id()).is_some_and(|other| other != item.likely_id()) {
+    for (id, name) in items.iter().flat_map(|item| item.names.iter().map(move |name| (&item.id, name))) {
+        if owners.insert(name, id).is_some_and(|other| other != id) {
             bail!(BadInput(format!("two different images are to be named {name}; leave one out")));
         }
     }
@@ -126,21 +126,21 @@ pub(super) fn refuse_shared_names(items: &[Item]) -> Result<()> {
 }
 
 impl Item {
-    fn new(origin: Origin) -> Self {
-        let id = match &origin {
-            Origin::Host(image, _) => {
-                (image.listed.host.image_store == ImageStore::Classic).then(|| image.listed.listed_id.clone())
-            }
-            Origin::Archive(image) => Some(image.id.clone()),
-        };
-        Self { origin, id, lacking: BTreeSet::new() }
+    fn of_host(image: HostImage) -> Self {
+        let (id, is_id_known) = (image.listed.listed_id.clone(), image.listed.host.image_store == ImageStore::Classic);
+        let (names, diff_ids) = (image.names.clone(), image.diff_ids.clone());
+        Self { id, is_id_known, names, diff_ids, on_host: Some(image), ..Self::default() }
     }
 
-    pub(super) fn names(&self) -> &BTreeSet<String> {
-        match &self.origin {
-            Origin::Host(image, _) => &image.names,
-            Origin::Archive(image) => &image.names,
-        }
+    fn of_archive(image: Image) -> Self {
+        let mut item = Self { names: image.names.clone(), diff_ids: image.diff_ids(), ..Self::default() };
+        item.set_read(image, ReadBy::Archive);
+        item
+    }
+
+    pub(super) fn set_read(&mut self, image: Image, read_by: ReadBy) {
+        (self.id, self.is_id_known) = (image.id.clone(), true);
+        (self.content, self.read_by) = (Some(image), read_by);
     }
 
     /// What the store witness must look at closely.
@@ -150,75 +150,44 @@ impl Item {
 
     /// A pod may pin the digest that an archive gives, while that of a host's image depends on how we read it.
     pub(super) fn wanted(&self) -> Vec<Wanted> {
-        let companions = if let Origin::Archive(image) = &self.origin { image.companions() } else { BTreeSet::new() };
-        let content = self.id.clone().map(|id| Content { id, marker: None });
-        self.names().iter().chain(&companions).map(|name| Wanted::new(name, content.clone())).collect()
+        let archived = self.content.as_ref().filter(|_| self.read_by == ReadBy::Archive);
+        let companions = archived.map(Image::companions).unwrap_or_default();
+        let content = self.is_id_known.then(|| Content { id: self.id.clone(), marker: None });
+        self.names.iter().chain(&companions).map(|name| Wanted::new(name, content.clone())).collect()
     }
 
     /// Finds out which nodes lack it.
     pub(super) fn compare_with(&mut self, deliveries: &[Delivery]) {
-        // A node whose name leads to the very index that the host lists knows the config digest.
-        let told = deliveries
-            .iter()
-            .flat_map(|delivery| self.names().iter().map(move |name| (delivery.store(), name)))
-            .find_map(|(store, name)| {
-                store
-                    .resolve(name)
-                    .filter(|_| store.details.get(name).is_some_and(|details| details.target == self.likely_id()))
-            });
-        // So does one that got a manifest of that index alone, by the digest name that came with it.
-        let digest = format!("@{}", self.likely_id());
-        let mut on_nodes = deliveries.iter().flat_map(|delivery| &delivery.store().images);
-        let told =
-            told.or_else(|| on_nodes.find(|image| image.repo_digests.iter().any(|name| name.ends_with(&digest))));
-        self.id = self.id.clone().or(told.map(|image| image.id.clone()));
-        let lacks = |delivery: &&Delivery| self.id.is_none() || !delivery.has(&self.wanted());
+        if !self.is_id_known
+            && let Some(image) = self.find_by_listed_id(deliveries)
+        {
+            (self.id, self.is_id_known) = (image.id.clone(), true);
+        }
+        let lacks = |delivery: &&Delivery| !self.is_id_known || !delivery.has(&self.wanted());
         self.lacking = deliveries.iter().filter(lacks).map(|delivery| delivery.node.name.clone()).collect();
     }
 
-    pub(super) fn set_read(&mut self, image: Image, how: ReadBy) {
-        if let Origin::Host(_, read) = &mut self.origin {
-            self.id = Some(image.id.clone());
-            *read = Some((image, how));
-        }
+    fn find_by_listed_id<'a>(&self, deliveries: &'a [Delivery]) -> Option<&'a CriImage> {
+        let stores = || deliveries.iter().map(Delivery::store);
+        // A node whose name leads to the very index that the host lists knows the config digest.
+        let by_name = stores().find_map(|store| {
+            let leads_there = |name: &&String| store.details.get(*name).is_some_and(|it| it.target == self.id);
+            self.names.iter().filter(leads_there).find_map(|name| store.resolve(name))
+        });
+        // So does one that got a manifest of that index alone, by the digest name that came with it.
+        let (digest, mut on_nodes) = (format!("@{}", self.id), stores().flat_map(|store| &store.images));
+        by_name.or_else(|| on_nodes.find(|image| image.repo_digests.iter().any(|name| name.ends_with(&digest))))
     }
 
     /// Its content, if this node is to get it.
     pub(super) fn image_for(&self, node: &str) -> Option<&Image> {
-        let image = match &self.origin {
-            Origin::Host(_, read) => read.as_ref().map(|(image, _)| image),
-            Origin::Archive(image) => Some(image),
-        };
-        image.filter(|_| self.lacking.contains(node))
-    }
-
-    pub(super) fn diff_ids(&self) -> Vec<String> {
-        match &self.origin {
-            Origin::Host(image, _) => image.diff_ids.clone(),
-            Origin::Archive(image) => image.diff_ids(),
-        }
+        self.content.as_ref().filter(|_| self.lacking.contains(node))
     }
 
     pub(super) fn describe(&self, deliveries: &[Delivery]) -> LoadedImage {
-        let id = self.likely_id().to_owned();
-        let on_nodes = deliveries.iter().filter_map(|delivery| delivery.store().image(&id));
+        let on_nodes = deliveries.iter().filter_map(|delivery| delivery.store().image(&self.id));
         let digests: BTreeSet<String> = on_nodes.flat_map(|image| image.repo_digests.clone()).collect();
-        let read_by = match &self.origin {
-            Origin::Host(_, read) => read.as_ref().map_or(ReadBy::NotRead, |(_, how)| *how),
-            Origin::Archive(_) => ReadBy::Archive,
-        };
-        LoadedImage {
-            names: self.names().iter().cloned().collect(),
-            digests: digests.into_iter().collect(),
-            id,
-            read_by,
-        }
-    }
-
-    fn likely_id(&self) -> &str {
-        match &self.origin {
-            Origin::Host(image, _) => self.id.as_ref().unwrap_or(&image.listed.listed_id),
-            Origin::Archive(image) => &image.id,
-        }
+        let (names, digests) = (Vec::from_iter(self.names.clone()), Vec::from_iter(digests));
+        LoadedImage { names, id: self.id.clone(), digests, read_by: self.read_by }
     }
 }

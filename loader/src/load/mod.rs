@@ -87,14 +87,9 @@ async fn unpack(
 ) -> Result<Vec<Item>> {
     let (running, stopped) = nodes::choose(cluster, &order.nodes)?;
     if !stopped.is_empty() {
-        let not_running = |node: &Node| {
-            failure(
-                "a node is not running, so no name was changed",
-                &node.name,
-                "start it, or leave it out with --nodes",
-            )
-        };
-        loaded.findings.extend(stopped.iter().map(not_running));
+        let message = "a node is not running, so no name was changed";
+        let advice = "start it, or leave it out with --nodes";
+        loaded.findings.extend(stopped.iter().map(|node| failure(message, &node.name, advice)));
         return Ok(Vec::new());
     }
     let entering = async {
@@ -132,7 +127,7 @@ async fn name(items: &[Item], pinning: Pinning, deliveries: &mut [Delivery], loa
 async fn finish(delivery: &mut Delivery, items: &[Item], pinning: Pinning, stamp: &Stamp) -> (Judgement, Vec<String>) {
     let (node, mut warnings) = (delivery.node.name.clone(), Vec::new());
     let wanted: Vec<Wanted> = items.iter().flat_map(Item::wanted).collect();
-    let names: Vec<String> = items.iter().flat_map(|item| item.names().iter().cloned()).collect();
+    let names: Vec<String> = items.iter().flat_map(|item| item.names.clone()).collect();
     let images = Vec::from_iter(items.iter().filter_map(|item| item.image_for(&node)));
     if let Err(error) = delivery.commit(&images, &names, pinning, stamp).await {
         let finding = failure("a node did not take the names", &node, &format!("{error:#}"));

@@ -7,15 +7,12 @@ use futures::future::{join_all, try_join_all};
 use loadproof_cluster::{progress, store::parcel::Holdings};
 use loadproof_model::text;
 
-use super::item::{Item, Origin};
+use super::item::Item;
 use crate::{
     Loaded,
     delivery::Delivery,
     outcome::ReadBy,
-    source::{
-        Processors, TemporaryName,
-        host::{self, HostImage},
-    },
+    source::{Processors, TemporaryName, host},
 };
 
 /// A node that fails is a finding.
@@ -27,7 +24,7 @@ pub(super) async fn unpack_everywhere(
 ) -> Result<()> {
     let holding = deliveries.iter_mut().map(async |delivery| {
         let lacked = items.iter().filter(|item| item.lacking.contains(&delivery.node.name));
-        let lacked = Vec::from_iter(lacked.map(Item::diff_ids));
+        let lacked = Vec::from_iter(lacked.map(|item| item.diff_ids.clone()));
         if lacked.is_empty() { Ok(Holdings::default()) } else { delivery.hold(&lacked).await }
     });
     let holdings: Vec<Holdings> = try_join_all(holding).await?;
@@ -40,7 +37,7 @@ pub(super) async fn unpack_everywhere(
     let on_the_host = async {
         join_all(temporary_names.into_iter().map(TemporaryName::remove)).await;
         for item in &*items {
-            if let Origin::Host(image, Some((read, ReadBy::Save))) = &item.origin {
+            if let Item { on_host: Some(image), content: Some(read), read_by: ReadBy::Save, .. } = item {
                 image.prepare_the_next_push(read).await;
             }
         }
@@ -56,9 +53,9 @@ async fn read_the_host(
     processors: &Processors,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<TemporaryName>> {
-    let (mut images, mut all, mut needed) = (Vec::<&HostImage>::new(), HashSet::new(), HashSet::new());
+    let (mut images, mut all, mut needed) = (Vec::new(), HashSet::new(), HashSet::new());
     for item in items.iter().filter(|item| !item.lacking.is_empty()) {
-        let Origin::Host(image, _) = &item.origin else { continue };
+        let Some(image) = &item.on_host else { continue };
         let lacking =
             deliveries.iter().zip(holdings).filter(|(delivery, _)| item.lacking.contains(&delivery.node.name));
         let everywhere = lacking.map(|(_, held)| held.unpacked_layers(&image.diff_ids)).min().unwrap_or(0);
@@ -73,7 +70,8 @@ async fn read_the_host(
     let _step = console::user_attended_stderr()
         .then(|| progress::step(format!("reading {}", text::count(images.len(), "image"))));
     for (image, how) in host::read(&images, &(&all - &needed), processors, &mut names, warnings).await? {
-        items.iter_mut().filter(|item| *item.names() == image.names).for_each(|item| item.set_read(image.clone(), how));
+        let own = items.iter_mut().filter(|item| item.on_host.is_some() && item.names == image.names);
+        own.for_each(|item| item.set_read(image.clone(), how));
     }
     Ok(names)
 }
@@ -81,6 +79,6 @@ async fn read_the_host(
 async fn send(items: &[Item], delivery: &mut Delivery, holdings: &Holdings) -> Result<()> {
     let images = Vec::from_iter(items.iter().filter_map(|item| item.image_for(&delivery.node.name)));
     let whole = items.iter().filter(|item| !item.lacking.contains(&delivery.node.name));
-    delivery.report.reused_layers = whole.map(|item| item.diff_ids().len()).sum();
+    delivery.report.reused_layers = whole.map(|item| item.diff_ids.len()).sum();
     if images.is_empty() { Ok(()) } else { delivery.unpack(images, holdings).await }
 }
