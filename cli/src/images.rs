@@ -31,10 +31,8 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     let listing = list(found.enterable()?, &args.nodes, found.client()).await?;
     let exit = if listing.doubts.is_empty() { Exit::Success } else { Exit::CouldNotTell };
     if args.json {
-        answer::print_json(
-            exit,
-            [answer::cluster_as_json(&found), json!(listing), json!({"warnings": found.warnings})],
-        )?;
+        let warnings = json!({"warnings": found.warnings});
+        answer::print_json(exit, [answer::cluster_as_json(&found), json!(listing), warnings])?;
         return Ok(exit);
     }
     answer::say(&format!("{found}\n"));
@@ -44,11 +42,8 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     answer::say("");
     answer::say(&format!("The images take {bytes} on {}.", text::count(listing.nodes.len(), "node")));
     if let freed @ 1.. = listing.nodes.iter().filter_map(|node| node.unused_bytes).sum() {
-        answer::say(&format!(
-            "`{}` would free {}.",
-            unload::command_for_unused(&found, &args.nodes),
-            HumanBytes(freed)
-        ));
+        let command = unload::command_for_unused(&found, &args.nodes);
+        answer::say(&format!("`{command}` would free {}.", HumanBytes(freed)));
     }
     Ok(exit)
 }
@@ -106,10 +101,8 @@ fn loader(image: &ListedImage) -> &str {
 
 /// As kubectl shows it, in one unit.
 fn age(seconds: i64) -> String {
-    let (length, unit) = [(86_400, 'd'), (3600, 'h'), (60, 'm')]
-        .into_iter()
-        .find(|(length, _)| seconds >= 2 * length)
-        .unwrap_or((1, 's'));
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, 's'));
     format!("{}{unit}", seconds.max(0) / length)
 }
 

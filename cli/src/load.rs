@@ -13,7 +13,7 @@ use loadproof_loader::{Loaded, NodeReport, Order, Pinning, judge_what_is_left, l
 use loadproof_model::{Error, Error::BadInput, exit::Exit, reference::Reference, text};
 use serde_json::json;
 
-use self::pods::{Listing, PodReport};
+use self::pods::PodReport;
 use crate::{
     answer::{self, ClusterFlags},
     unload,
@@ -62,7 +62,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     let (order, never_pulled) = args.order().await?;
     let found = Arc::new(args.cluster.find().await?);
     let cluster = found.enterable()?;
-    let listing = (!args.restart).then(|| Listing::begin(&found));
+    let listing = (!args.restart).then(|| pods::begin_listing(Arc::clone(&found)));
     let signals = Signals::listen("stopping; a second signal leaves what was sent on the nodes")?;
     let mut loaded = match load(&order, cluster, &found.hosts, signals.arrival()).await {
         Err(Error::Stopped(exit)) => return Ok(exit),
@@ -75,7 +75,7 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     let wait = args.wait.then(|| args.timeout.unwrap_or_else(|| patience::stretch(USUAL_TIMEOUT)));
     let pods = match listing {
         _ if !has_arrived => PodReport::default(),
-        Some(listing) => listing.if_answered(&loaded),
+        Some(listing) => pods::if_answered(listing, &loaded),
         None => pods::restart(&found, &mut loaded, wait).await,
     };
     loaded.warnings.splice(0..0, pulled_anyway(&order).chain(found.warnings.clone()));

@@ -72,10 +72,8 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
 /// What a load says when unused builds have piled up.
 pub(crate) fn hint(found: &Found, nodes: &[String], unused: &Unused) -> String {
     let (images, command) = (text::count(unused.images, "other image"), command_for_unused(found, nodes));
-    format!(
-        "No container uses {images}: `{command}` would free {}, less what workloads name.",
-        HumanBytes(unused.bytes)
-    )
+    let bytes = HumanBytes(unused.bytes);
+    format!("No container uses {images}: `{command}` would free {bytes}, less what workloads name.")
 }
 
 /// The command that frees what is unused on these nodes, or with none on all.

@@ -10,7 +10,7 @@ use loadproof_model::{
     reference::Reference,
 };
 
-use crate::{Loaded, Order, source::near::HostNames};
+use crate::{Loaded, Order, nodes, source::near::HostNames};
 
 /// What podman and ko put before a name that is in no registry.
 const NO_REGISTRIES: [&str; 3] = ["localhost", "ko.local", "kind.local"];
@@ -29,8 +29,7 @@ pub async fn judge_what_is_left(
     let wanted = Vec::from_iter(unpulled.iter().map(|(name, _)| Wanted::new(name, None)));
     let mut findings = Vec::new();
     if !wanted.is_empty() {
-        let mut nodes = cluster.nodes();
-        nodes.retain(|node| order.nodes.is_empty() || order.nodes.contains(&node.name));
+        let (nodes, _) = nodes::choose(cluster, &order.nodes)?;
         let focus = judge::focus(&wanted);
         let evidence = try_join_all(nodes.iter().map(|node| witness::store::evidence(node, &focus))).await?;
         findings = judge::judge(&wanted, None, &evidence).findings;

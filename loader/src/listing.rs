@@ -87,11 +87,10 @@ pub async fn list(
     let mut listing = Listing::default();
     listing.doubts.extend(stopped.iter().map(|node| format!("{} is not running", node.name)));
     listing.doubts.extend(needs.as_ref().err().map(|error| format!("which images the workloads name: {error:#}")));
+    let needs = needs.as_ref().ok();
     for one in seen {
         match one {
-            Ok((inventory, arrivals, name)) => {
-                listing.nodes.push(of_node(name, &inventory, &arrivals, needs.as_ref().ok()))
-            }
+            Ok((inventory, arrivals, name)) => listing.nodes.push(of_node(name, &inventory, &arrivals, needs)),
             Err(error) => listing.doubts.push(format!("{error:#}")),
         }
     }

@@ -12,6 +12,7 @@ use loadproof_cluster::{
     store::{self, intake::Intake},
 };
 use loadproof_model::{Error::BadInput, text};
+use tokio::task::JoinSet;
 
 /// A shorter wait for another load is not worth a line.
 const SILENT_WAIT: Duration = Duration::from_secs(3);
@@ -50,16 +51,23 @@ impl Holder {
         nodes.sort_by(|one, other| one.name.cmp(&other.name));
         try_join_all(nodes.iter().map(Node::traits)).await?;
         for node in &mut nodes {
-            let mut notice = None;
+            // Its task ends when this is dropped.
+            let mut notice = JoinSet::new();
             let on_wait = |holder: &str| {
                 let (since, who) = holder.split_once(' ').unwrap_or(("", "another command"));
                 self.since = self.since.min(since.parse().unwrap_or(Timestamp::MAX));
-                notice = Some(Notice::after_a_while(format!("waiting for {} on {}", text::one_line(who), node.name)));
+                notice.spawn(show_after_a_while(format!("waiting for {} on {}", text::one_line(who), node.name)));
             };
             *node = node.lock(&self.line, on_wait).await?;
         }
         Ok(nodes)
     }
+}
+
+async fn show_after_a_while(words: String) {
+    tokio::time::sleep(SILENT_WAIT).await;
+    let _step = progress::step(words);
+    std::future::pending().await
 }
 
 pub(crate) async fn open_store(node: &Node) -> Result<Box<dyn Intake>> {
@@ -74,23 +82,4 @@ pub(crate) fn user() -> String {
     let is_plain = |letter: char| letter.is_alphanumeric() || "._-@".contains(letter);
     let name = name.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw()));
     name.chars().take(64).map(|letter| if is_plain(letter) { letter } else { '_' }).collect()
-}
-
-/// Shown until it is dropped.
-struct Notice(tokio::task::JoinHandle<()>);
-
-impl Notice {
-    fn after_a_while(words: String) -> Self {
-        Self(tokio::spawn(async {
-            tokio::time::sleep(SILENT_WAIT).await;
-            let _step = progress::step(words);
-            std::future::pending().await
-        }))
-    }
-}
-
-impl Drop for Notice {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
 }

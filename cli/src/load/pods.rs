@@ -18,9 +18,6 @@ use crate::answer::{print_caveats, say, say_labelled};
 
 const MOST_NAMED: usize = 5;
 
-/// The question for the pods, which is asked beside a load.
-pub(super) struct Listing(oneshot::Receiver<Snapshot>);
-
 #[derive(Default)]
 pub(super) struct PodReport {
     /// `None` if they are not known.
@@ -31,17 +28,15 @@ pub(super) struct PodReport {
     unserved: Vec<(Unserved, Result<Report>)>,
 }
 
-impl Listing {
-    /// In a task of its own, so that nothing that it waits for can hold the load up.
-    pub(super) fn begin(found: &Arc<Found>) -> Self {
-        let (found, (sender, receiver)) = (Arc::clone(found), oneshot::channel());
-        tokio::spawn(async move { sender.send(pods::list(&found.client().await.ok()?).await.ok()?).ok() });
-        Self(receiver)
-    }
+/// Asks for the pods in a task of its own, so that nothing that it waits for can hold the load up.
+pub(super) fn begin_listing(found: Arc<Found>) -> oneshot::Receiver<Snapshot> {
+    let (sender, receiver) = oneshot::channel();
+    tokio::spawn(async move { sender.send(pods::list(&found.client().await.ok()?).await.ok()?).ok() });
+    receiver
+}
 
-    pub(super) fn if_answered(mut self, loaded: &Loaded) -> PodReport {
-        PodReport { behind: self.0.try_recv().ok().map(|pods| pods::behind(&pods, loaded)), ..PodReport::default() }
-    }
+pub(super) fn if_answered(mut listing: oneshot::Receiver<Snapshot>, loaded: &Loaded) -> PodReport {
+    PodReport { behind: listing.try_recv().ok().map(|pods| pods::behind(&pods, loaded)), ..PodReport::default() }
 }
 
 /// Restarts, and waits if there is a time to wait for. What goes wrong with the API server is a doubt.
@@ -105,13 +100,10 @@ impl PodReport {
                 Err(error) => print_caveats(&[], &[format!("{error:#}")]),
             }
         }
-        match self.awaited.as_deref().filter(|_| !self.has_failed()) {
-            Some([]) => say("No workload uses these images, so there was nothing to wait for."),
-            Some(all) => say(&format!(
-                "The new build serves in {}.",
-                Vec::from_iter(all.iter().map(Workload::to_string)).join(", ")
-            )),
-            None => {}
+        let Some(awaited) = self.awaited.as_ref().filter(|_| !self.has_failed()) else { return };
+        match &Vec::from_iter(awaited.iter().map(Workload::to_string))[..] {
+            [] => say("No workload uses these images, so there was nothing to wait for."),
+            all => say(&format!("The new build serves in {}.", all.join(", "))),
         }
     }
 }

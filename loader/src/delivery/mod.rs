@@ -6,7 +6,7 @@ mod tidy;
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::{Duration, Instant},
 };
@@ -83,11 +83,10 @@ impl Delivery {
         let (done, total) = (AtomicU64::new(0), parcel.sent.values().sum());
         self.report.reused_layers += parcel.reused;
         (self.report.sent_layers, self.report.sent_bytes) = (parcel.sent.len(), total);
-        let step = console::user_attended_stderr().then(|| progress::step(&self.node.name));
-        let meter: Meter = Arc::new(move |more| {
-            step.iter()
-                .for_each(|step| step.show_bytes(total.min(done.fetch_add(more, Ordering::Relaxed) + more), total));
-        });
+        let meter: Meter = match console::user_attended_stderr().then(|| progress::step(&self.node.name)) {
+            Some(step) => Arc::new(move |more| step.show_bytes(total.min(done.fetch_add(more, Relaxed) + more), total)),
+            None => Arc::new(drop),
+        };
         self.intake.unpack(&parcel, &meter).await
     }
 

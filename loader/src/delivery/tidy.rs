@@ -43,24 +43,16 @@ mod tests {
     use super::*;
 
     fn image(id: &str, names: &[&str]) -> CriImage {
-        CriImage {
-            id: id.to_owned(),
-            repo_digests: names.iter().map(|name| name.to_string()).collect(),
-            ..CriImage::default()
-        }
+        let repo_digests = names.iter().map(|name| name.to_string()).collect();
+        CriImage { id: id.to_owned(), repo_digests, ..CriImage::default() }
     }
 
     #[test]
     fn only_an_image_with_nothing_but_our_spare_names_is_replaced() {
         let pinned = CriImage { pinned: true, ..image("pinned-by-hand", &["spare"]) };
         let tagged = CriImage { repo_tags: vec!["spare".into()], ..image("tagged-by-hand", &["spare"]) };
-        let images = vec![
-            image("old", &["spare"]),
-            image("wanted", &["spare", "other"]),
-            image("not-ours", &[]),
-            pinned,
-            tagged,
-        ];
+        let (old, wanted) = (image("old", &["spare"]), image("wanted", &["spare", "other"]));
+        let images = vec![old, wanted, image("not-ours", &[]), pinned, tagged];
         let store = Store { images, ..Store::default() };
         assert_eq!(Vec::from_iter(replaced(&store, |name| name == "spare").map(|image| &*image.id)), ["old"]);
     }

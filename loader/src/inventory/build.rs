@@ -83,10 +83,6 @@ impl Build {
         let names = self.names.keys().flat_map(|name| [name.clone(), tidied(name), lookup_name(name)]);
         names.chain([self.id.clone()]).chain(self.phantoms.clone()).collect()
     }
-
-    pub(super) fn targets(&self) -> impl Iterator<Item = &String> {
-        self.names.values().map(|entry| &entry.target)
-    }
 }
 
 /// Whether somebody gave a name, as against one that a tool has made up.

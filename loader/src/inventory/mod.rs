@@ -45,9 +45,8 @@ pub(crate) struct Seen {
 impl Inventory {
     pub(crate) fn of(seen: Seen) -> Self {
         let Seen { entries, images, containers, disk, manifests } = seen;
-        let ids = BTreeSet::from_iter(
-            images.iter().map(|image| &image.id).chain(entries.keys().filter(|it| is_image_id(it))),
-        );
+        let listed_ids = images.iter().map(|image| &image.id);
+        let ids = BTreeSet::from_iter(listed_ids.chain(entries.keys().filter(|name| is_image_id(name))));
         let (mut builds, mut bundles) = (BTreeMap::<String, Build>::new(), BTreeMap::new());
         for (name, entry) in &entries {
             // The CRI list tidies names, so that one spelling can be on two images. The content cannot mislead.
@@ -85,10 +84,8 @@ impl Inventory {
     pub(crate) fn unused(&self, needs: &Needs, since: Timestamp) -> Vec<&Build> {
         let is_being_loaded = |build: &Build| build.stamp().is_some_and(|stamp| stamp.at >= since);
         let is_needed = |build: &Build| !build.pods.is_empty() || !needs.naming(&build.spellings()).is_empty();
-        self.builds
-            .iter()
-            .filter(|build| !build.is_the_clusters() && !is_needed(build) && !is_being_loaded(build))
-            .collect()
+        let is_unused = |build: &&Build| !build.is_the_clusters() && !is_needed(build) && !is_being_loaded(build);
+        self.builds.iter().filter(is_unused).collect()
     }
 
     /// The names that must go for these images to go. The other images of a bundle have names of their own.
@@ -110,7 +107,7 @@ impl Inventory {
 
     /// The space of one image, with the layers that it shares.
     pub(crate) fn bytes_of(&self, build: &Build) -> u64 {
-        self.disk.bytes_under(build.targets())
+        self.disk.bytes_under(build.names.values().map(|entry| &entry.target))
     }
 
     fn entries(&self) -> impl Iterator<Item = (&String, &Entry)> {

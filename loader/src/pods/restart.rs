@@ -69,11 +69,10 @@ async fn roll(client: &Client, workload: &Workload, pods: &[Pod]) -> Result<Opti
     // A StatefulSet replaces no pod while one is not ready, so those would hold up their own cure.
     let is_in_the_way =
         |pod: &&Pod| workload.kind == Kind::StatefulSet && Workload::of(pod) == *workload && !is_ready(pod);
+    let api = Api::<Pod>::namespaced(client.clone(), &workload.namespace);
     for pod in pods.iter().filter(is_in_the_way) {
-        let only_this_one =
-            DeleteParams::default().preconditions(Preconditions { uid: pod.uid(), resource_version: None });
-        match Api::<Pod>::namespaced(client.clone(), &workload.namespace).delete(&pod.name_any(), &only_this_one).await
-        {
+        let only_this_one = Preconditions { uid: pod.uid(), resource_version: None };
+        match api.delete(&pod.name_any(), &DeleteParams::default().preconditions(only_this_one)).await {
             Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => {}
             deleted => drop(deleted.map_err(in_words)?),
         }

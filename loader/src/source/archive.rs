@@ -81,12 +81,6 @@ mod tests {
         Blob::of(tar.into_inner().unwrap())
     }
 
-    fn bytes(blob: &Blob) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        blob.write(&mut bytes).unwrap();
-        bytes
-    }
-
     #[derive(Clone, Copy, Debug, PartialEq)]
     enum Harm {
         Nothing,
@@ -108,8 +102,8 @@ mod tests {
         #[values(Harm::Nothing, Harm::ByteChanged, Harm::CutShort, Harm::AnotherLayer)] harm: Harm,
     ) {
         let whole = packing.pack(&layer("right")).unwrap();
-        let mut stored =
-            bytes(&if harm == Harm::AnotherLayer { packing.pack(&layer("wrong")).unwrap() } else { whole.clone() });
+        let text = if harm == Harm::AnotherLayer { "wrong" } else { "right" };
+        let mut stored = packing.pack(&layer(text)).unwrap().bytes().unwrap();
         let middle = stored.len() / 2;
         match harm {
             Harm::ByteChanged => stored[middle] ^= 0x55,
@@ -137,10 +131,8 @@ mod tests {
             Ok((images, _)) => assert_eq!((harm, images.len()), (Harm::Nothing, 1)),
             Err(error) => {
                 assert!(harm != Harm::Nothing && Exit::of_error(&error) == Exit::BadInput, "{error}");
-                assert!(
-                    error.to_string().starts_with(&refusal(file.path(), "a layer is corrupt").to_string()),
-                    "{error}"
-                );
+                let blame = refusal(file.path(), "a layer is corrupt").to_string();
+                assert!(error.to_string().starts_with(&blame), "{error}");
             }
         }
     }

@@ -81,26 +81,20 @@ pub(crate) async fn read(
     let (mut read, mut to_save) = (Vec::new(), Vec::new());
     for &image in images {
         if image.is_worth_a_push(&known) && image.can_be_pushed() {
-            let pushed = push::read(&image.listed, blobs.clone(), nodes, names)
-                .await
-                .and_then(|content| image.take(vec![content], &nodes.own));
-            match pushed {
+            let pushed = push::read(&image.listed, blobs.clone(), nodes, names).await;
+            match pushed.and_then(|content| image.take(vec![content], &nodes.own)) {
                 Ok(pushed) => {
                     read.push((pushed, ReadBy::Push));
                     continue;
                 }
-                Err(error) => {
-                    warnings.push(format!("all of {} was read, as a push did not work: {error:#}", image.name))
-                }
+                Err(why) => warnings.push(format!("all of {} was read, as a push did not work: {why:#}", image.name)),
             }
         }
         to_save.push(image);
     }
     let mut unneeded: HashSet<String> = unneeded.iter().chain(blobs.keys()).cloned().collect();
-    for image in &to_save {
-        if image.needs_a_pull_before_a_push() {
-            unneeded.retain(|layer| !image.diff_ids.contains(layer));
-        }
+    for image in to_save.iter().filter(|image| image.needs_a_pull_before_a_push()) {
+        unneeded.retain(|layer| !image.diff_ids.contains(layer));
     }
     for image in to_save.extract_if(.., |image| image.may_be_a_foreign_index(&nodes.own)).collect::<Vec<_>>() {
         read.push((save_foreign(image, unneeded.clone(), nodes).await?, ReadBy::Save));
@@ -114,12 +108,10 @@ pub(crate) async fn read(
             read.push((image.take(files.all(&runs).with_context(|| unreadable(image))?, &nodes.own)?, ReadBy::Save));
         }
     }
-    for layer in read
-        .iter()
-        .flat_map(|(image, _)| &image.layers)
-        .filter(|_| images.iter().any(|image| image.size >= SMALLEST_PUSHED))
-    {
-        sizes::remember(&layer.diff_id, &layer.digest, layer.size);
+    if images.iter().any(|image| image.size >= SMALLEST_PUSHED) {
+        for layer in read.iter().flat_map(|(image, _)| &image.layers) {
+            sizes::remember(&layer.diff_id, &layer.digest, layer.size);
+        }
     }
     warnings.extend(read.iter().filter_map(|(image, _)| emulation_warning(image)));
     Ok(read)
@@ -193,16 +185,10 @@ impl HostImage {
                 _ => {}
             }
         }
-        match foreign {
-            Some(has) => bail!(BadInput(no_build(&self.name, &has, platform))),
-            None => {
-                bail!(
-                    "{} gave other content for {} than it lists; was it being rebuilt?",
-                    self.listed.host.kind,
-                    self.name
-                )
-            }
+        if let Some(has) = foreign {
+            bail!(BadInput(no_build(&self.name, &has, platform)));
         }
+        bail!("{} gave other content for {} than it lists; was it being rebuilt?", self.listed.host.kind, self.name)
     }
 }
 
@@ -224,9 +210,7 @@ mod tests {
         let [reference, on_host]: [Reference; 2] = [typed, on_host].map(|name| whole(name).parse().unwrap());
         let host = Runtime::of_client(RuntimeKind::Podman, "unused");
         let found = host.name_meant(&whole(typed), [&on_host].into_iter());
-        assert_eq!(
-            Vec::from_iter(found.into_iter().flat_map(|name| names_on_a_node(&reference, name))).join(" "),
-            whole(names)
-        );
+        let given = Vec::from_iter(found.into_iter().flat_map(|name| names_on_a_node(&reference, name)));
+        assert_eq!(given.join(" "), whole(names));
     }
 }

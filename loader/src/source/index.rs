@@ -14,11 +14,8 @@ pub(super) async fn adopt(image: &HostImage, mut content: ForTheNodes) -> Result
     if let (ForTheNodes::Image(read), ImageStore::Containerd) = (&mut content, image.host.image_store)
         && read.digest != image.listed_id
     {
-        let is_proved = lists(
-            &with_manifests(&image.host, &image.host.spelling_of(&image.name)).await?,
-            &image.listed_id,
-            &read.digest,
-        );
+        let listed = with_manifests(&image.host, &image.host.spelling_of(&image.name)).await?;
+        let is_proved = lists(&listed, &image.listed_id, &read.digest);
         ensure!(is_proved, "Docker gave the manifest {}, and does not list it under {}", read.digest, image.name);
         read.digest.clone_from(&image.listed_id);
     }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    convert::Infallible,
     net::SocketAddr,
     sync::{Arc, Mutex},
 };
@@ -11,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::BoxBody};
 use hyper::{
-    Method, Request, Response, StatusCode,
+    Method, Request, Response,
     body::{Bytes, Frame, Incoming},
     header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, RANGE},
     server::conn::http1,
@@ -93,12 +92,9 @@ impl Listener {
 }
 
 impl State {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
-        Ok(self.route(request).await.unwrap_or_else(|error| {
-            let mut refusal = Response::new(text(format!("{error:#}")));
-            *refusal.status_mut() = StatusCode::BAD_REQUEST;
-            refusal
-        }))
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> hyper::http::Result<Response<Body>> {
+        let refusal = |error| Response::builder().status(400).body(text(format!("{error:#}")));
+        self.route(request).await.or_else(refusal)
     }
 
     async fn route(&self, request: Request<Incoming>) -> Result<Response<Body>> {
@@ -195,21 +191,17 @@ mod tests {
             answer
         };
         assert!(ask(format!("HEAD /v2/{repository}/blobs/sha256:held"), "").await.contains("content-length: 77"));
-        for line in [
-            format!("HEAD /v2/{repository}/blobs/sha256:new"),
-            "POST /v2/other/blobs/uploads/".into(),
-            "PUT /v2/other/manifests/latest".into(),
-        ] {
-            assert!(ask(line, "").await.starts_with("HTTP/1.1 404"));
+        let unheld = format!("HEAD /v2/{repository}/blobs/sha256:new");
+        for line in [&unheld, "POST /v2/other/blobs/uploads/", "PUT /v2/other/manifests/latest"] {
+            assert!(ask(line.to_owned(), "").await.starts_with("HTTP/1.1 404"));
         }
         let digest = loadproof_cluster::archive::digest(b"one two");
         for (claimed, status) in [("sha256:0", "400"), (digest.as_str(), "201")] {
             let begun = ask(format!("POST /v2/{repository}/blobs/uploads/"), "").await;
             let upload = begun.lines().find_map(|line| line.strip_prefix("location: ")).unwrap();
             assert!(ask(format!("PATCH {upload}"), "one ").await.contains("range: 0-3"));
-            assert!(
-                ask(format!("PUT {upload}?digest={claimed}"), "two").await.starts_with(&format!("HTTP/1.1 {status}"))
-            );
+            let ended = ask(format!("PUT {upload}?digest={claimed}"), "two").await;
+            assert!(ended.starts_with(&format!("HTTP/1.1 {status}")));
         }
         ask(format!("PUT /v2/{repository}/manifests/latest"), "{}").await;
         let (entries, top) = listener.finish().unwrap();

@@ -50,9 +50,8 @@ pub(super) async fn read(
         RuntimeKind::Docker => {
             let docker = api::runtime(host)?;
             let pushing = async {
-                docker
-                    .tag_image(&image.listed_id, Some(TagImageOptions { repo: Some(name.clone()), tag: latest() }))
-                    .await?;
+                let temporary = TagImageOptions { repo: Some(name.clone()), tag: latest() };
+                docker.tag_image(&image.listed_id, Some(temporary)).await?;
                 let options = PushImageOptions { tag: latest(), ..PushImageOptions::default() };
                 docker.push_image(&name, Some(options), None).try_for_each(|_| ready(Ok(()))).await
             };
@@ -74,9 +73,7 @@ pub(super) async fn read(
 /// A push leaves out only a layer that Docker has met in a registry, and compresses any other on one core. A pull
 /// takes a third of that time, while the nodes unpack. It needs another config, or Docker would find nothing to do.
 pub(super) async fn prepare_the_next(host: &Runtime, image: &Image) -> Result<()> {
-    let mut config = Vec::new();
-    image.documents[1].write(&mut config)?;
-    let config = Blob::of([&config[..], b"\n"].concat());
+    let config = Blob::of([&image.documents[1].bytes()?[..], b"\n"].concat());
     let describe = |layer: &Layer| {
         anyhow::Ok(Descriptor::new(layer.media_type.as_str().into(), layer.size, layer.digest.parse::<Digest>()?))
     };
@@ -110,12 +107,10 @@ impl TemporaryName {
 
     /// Faster than a drop, and lets other work go on.
     pub(crate) async fn remove(mut self) {
+        let options = RemoveImageOptions { noprune: true, ..Default::default() };
         for name in &self.names {
             // Another load may be removing the same leftovers.
-            let _ = self
-                .docker
-                .remove_image(name, Some(RemoveImageOptions { noprune: true, ..Default::default() }), None)
-                .await;
+            let _ = self.docker.remove_image(name, Some(options.clone()), None).await;
         }
         self.if_dropped = None;
     }
@@ -133,12 +128,9 @@ fn latest() -> Option<String> {
 
 /// podman asks for a layer as it stores it, and sends it compressed.
 fn remember_plain_size(layer: &Layer) -> Result<()> {
-    let Some(blob) = layer.blob.clone().filter(|_| !sizes::of_layer(&layer.diff_id).contains_key(&layer.diff_id))
-    else {
-        return Ok(());
-    };
-    let size = plain_size(blob).context("a pushed layer is damaged")?;
-    sizes::remember(&layer.diff_id, &layer.diff_id, size);
+    if let Some(blob) = layer.blob.clone().filter(|_| !sizes::of_layer(&layer.diff_id).contains_key(&layer.diff_id)) {
+        sizes::remember(&layer.diff_id, &layer.diff_id, plain_size(blob).context("a pushed layer is damaged")?);
+    }
     Ok(())
 }
 
