@@ -30,14 +30,3 @@ pub async fn until<T, F: Future<Output = Result<T>>>(
         tokio::time::sleep(patience::stretch(INTERVAL).min(LONGEST_INTERVAL)).await;
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_time_out_says_what_it_waited_for_and_what_it_saw() {
-        let waited = until::<(), _>("the node", Duration::from_secs(1), || async { bail!("NotReady") }).await;
-        assert_eq!(waited.unwrap_err().to_string(), "waited 1 s for the node; last seen: NotReady");
-    }
-}

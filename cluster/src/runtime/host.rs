@@ -64,10 +64,8 @@ impl fmt::Display for Host {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { system, kernel, mebibytes, processors, .. } = self;
         let (cgroup, gibibytes) = (if self.has_cgroup_v1 { 1 } else { 2 }, *mebibytes as f64 / 1024.0);
-        write!(
-            formatter,
-            "{system}, kernel {kernel}, cgroup v{cgroup}, {gibibytes:.1} GiB of memory, {processors} CPUs"
-        )
+        let size = format!("{gibibytes:.1} GiB of memory, {processors} CPUs");
+        write!(formatter, "{system}, kernel {kernel}, cgroup v{cgroup}, {size}")
     }
 }
 

@@ -75,21 +75,14 @@ impl Runtime {
         let Inspected { id, repo_tags, repo_digests, size, os, architecture, variant, root } =
             serde_json::from_value(answer)
                 .with_context(|| format!("cannot read what {} says of {typed}", self.kind))?;
-        let own = Vec::from_iter(
-            repo_tags.into_iter().chain(repo_digests).flatten().filter_map(|name| name.parse::<Reference>().ok()),
-        );
+        let own: Vec<Reference> = repo_tags.iter().chain(&repo_digests).flatten().flat_map(|it| it.parse()).collect();
         let exact = own.iter().find(|name| name.lookup_name() == reference.lookup_name());
         // No name fits if the runtime took the word for the start of an ID.
         let Some(name) = exact.or_else(|| self.name_meant(typed, own.iter())) else { return Ok(None) };
         let image = HostImage { host: self.clone(), name: name.clone(), listed_id: whole_id(&id) };
-        let platform =
-            Vec::from_iter([os, architecture, variant].into_iter().flatten().filter(|part| !part.is_empty()));
-        Ok(Some(Described {
-            image,
-            diff_ids: root.layers.unwrap_or_default(),
-            size,
-            platform: platform.join("/").parse().ok(),
-        }))
+        let parts = Vec::from_iter([os, architecture, variant].into_iter().flatten().filter(|part| !part.is_empty()));
+        let platform = parts.join("/").parse().ok();
+        Ok(Some(Described { image, diff_ids: root.layers.unwrap_or_default(), size, platform }))
     }
 
     /// Which of its names the runtime takes `typed` for. podman tries a short name under `localhost/`, then on Docker Hub,

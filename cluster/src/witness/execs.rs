@@ -43,16 +43,8 @@ impl Watch {
         let events = api.events(Some(EventsOptionsBuilder::new().since(&since).filters(&filters).build()));
         let events = events.filter_map(async |event| event.ok()).fuse().boxed_local();
         let (api, cluster) = (api.clone(), cluster.to_owned());
-        Self {
-            events,
-            api,
-            cluster,
-            helper,
-            steps,
-            execs: BTreeMap::new(),
-            statuses: BTreeMap::new(),
-            loader_ended_ns: 0,
-        }
+        let (execs, statuses) = Default::default();
+        Self { events, api, cluster, helper, steps, execs, statuses, loader_ended_ns: 0 }
     }
 
     /// Reads events until the loader ends.
@@ -112,10 +104,9 @@ impl Watch {
             self.statuses.extend(attributes.get("exitCode").map(|status| (id, status.clone())));
         } else if action == "die" && self.helper.as_ref() == Some(container) {
             // The helper takes its commands with it.
-            self.execs
-                .values_mut()
-                .filter(|exec| exec.node.is_none())
-                .for_each(|exec| _ = exec.ended_ns.get_or_insert(time_ns));
+            for exec in self.execs.values_mut().filter(|exec| exec.node.is_none()) {
+                exec.ended_ns.get_or_insert(time_ns);
+            }
         } else if let Some(command) = action.strip_prefix("exec_create: ")
             && let Some(step) = self.steps.iter().position(|start| command.starts_with(start))
             && container.contains(&self.cluster)

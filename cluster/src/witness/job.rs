@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use futures::{StreamExt, stream::BoxStream};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{Container, Pod},
@@ -15,7 +15,6 @@ use kube::{
 use loadproof_model::judge::hops::Hop;
 
 use super::pod::stuck;
-
 use crate::patience;
 
 const LIMIT: Duration = Duration::from_secs(180);
@@ -51,13 +50,9 @@ impl Follower {
         let listed = async { while !matches!(jobs.next().await, Some(Ok(watcher::Event::InitDone)) | None) {} };
         patience::timeout(LIMIT, listed).await.context("cannot list Jobs")?;
         let pods = watcher(Api::<Pod>::namespaced(client.clone(), namespace), config).default_backoff();
-        Ok(Self(
-            futures::stream::select(
-                jobs.touched_objects().map(|job| job.map(|job| Change::Job(job.into()))),
-                pods.applied_objects().map(|pod| pod.map(|pod| Change::Pod(pod.into()))),
-            )
-            .boxed(),
-        ))
+        let jobs = jobs.touched_objects().map_ok(|job| Change::Job(job.into()));
+        let pods = pods.applied_objects().map_ok(|pod| Change::Pod(pod.into()));
+        Ok(Self(futures::stream::select(jobs, pods).boxed()))
     }
 
     /// Waits until the Job has ended, its pod is stuck, or it keeps being made again.

@@ -19,15 +19,13 @@ pub async fn of_the_store(node: &Node) -> Result<String> {
 }
 
 async fn read(node: &Node, log: Log, unit: &str) -> Result<String> {
-    Ok(match log {
-        Log::Journal => {
-            node.output(Command::of(["journalctl", "--no-pager", "--output", "cat", "--unit", unit])).await?
-        }
-        Log::File(path) => node.output(Command::of(["cat", path])).await?,
+    match log {
+        Log::Journal => node.output(Command::of(["journalctl", "--no-pager", "--output", "cat", "--unit", unit])).await,
+        Log::File(path) => node.output(Command::of(["cat", path])).await,
         Log::Container => {
             let record = node.logs_command().run().await?;
             let stderr = record.stderr.clone();
-            record.into_stdout()? + &stderr
+            Ok(record.into_stdout()? + &stderr)
         }
-    })
+    }
 }

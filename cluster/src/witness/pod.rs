@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use futures::{StreamExt, future::try_join_all};
+use futures::{AsyncBufReadExt, StreamExt, future::try_join_all};
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, ServiceAccount};
 use kube::{
     Api, ResourceExt,
@@ -40,13 +40,8 @@ impl Probe {
     /// A pod that runs each image's own entry point once, and may not pull.
     pub fn new(name: &str, node: &str, images: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let images = images.into_iter().map(Into::into).collect();
-        Self {
-            name: name.to_owned(),
-            node: node.to_owned(),
-            images,
-            container: json!({"imagePullPolicy": "Never"}),
-            millicores: 0,
-        }
+        let container = json!({"imagePullPolicy": "Never"});
+        Self { name: name.to_owned(), node: node.to_owned(), images, container, millicores: 0 }
     }
 
     /// Sets a field of every container. `null` leaves it to Kubernetes.
@@ -66,7 +61,7 @@ impl Probe {
     pub fn spec(&self) -> Value {
         let containers = self.images.iter().enumerate().map(|(index, image)| {
             let mut container = self.container.clone();
-            container["name"] = container_name(index).into();
+            container["name"] = format!("c{index}").into();
             container["image"] = image.as_str().into();
             // The sum is what counts, as the containers compete only with each other inside the pod's cgroup.
             if index == 0 && self.millicores > 0 {
@@ -159,11 +154,8 @@ pub async fn outcomes(pods: &Api<Pod>, pod: &Pod) -> Result<BTreeMap<String, Con
                     continue;
                 }
             };
-            last_seen = [status.phase.clone(), status.reason, status.message]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<String>>()
-                .join(" ");
+            let words = [status.phase.clone(), status.reason, status.message];
+            last_seen = Vec::from_iter(words.into_iter().flatten()).join(" ");
             for container in status.container_statuses.iter().flatten() {
                 match state(container) {
                     Ok(state) => drop(states.entry(container.name.clone()).or_insert(state)),
@@ -189,8 +181,7 @@ pub async fn outcomes(pods: &Api<Pod>, pod: &Pod) -> Result<BTreeMap<String, Con
 }
 
 /// The first line of a container's log. For a container that is still running, it waits for one.
-pub(crate) async fn first_line(pods: &Api<Pod>, pod: &str, container: &str) -> Result<String> {
-    use futures::AsyncBufReadExt;
+async fn first_line(pods: &Api<Pod>, pod: &str, container: &str) -> Result<String> {
     let params = LogParams { container: Some(container.to_owned()), follow: true, ..LogParams::default() };
     let reading = async {
         let mut line = String::new();
@@ -250,19 +241,14 @@ fn ran(exit_code: i32, line: String) -> ContainerFate {
 }
 
 fn is_about_the_image(message: &str) -> bool {
-    let is_passing =
-        ["deadline exceeded", "canceled", "connection", "no space left", "Unavailable", "EOF", "not initialized"]
-            .iter()
-            .any(|words| message.contains(words));
-    !is_passing && ["image", "content digest", "layer", "parent snapshot"].iter().any(|words| message.contains(words))
+    let has_any = |all: &[&str]| all.iter().any(|words| message.contains(words));
+    let passing =
+        ["deadline exceeded", "canceled", "connection", "no space left", "Unavailable", "EOF", "not initialized"];
+    !has_any(&passing) && has_any(&["image", "content digest", "layer", "parent snapshot"])
 }
 
 fn is_about_the_command(message: &str) -> bool {
     message.contains("exec: ") && (message.contains("no such file") || message.contains("not found"))
-}
-
-fn container_name(index: usize) -> String {
-    format!("c{index}")
 }
 
 /// Whether Kubernetes calls it Ready.
@@ -273,10 +259,8 @@ pub fn is_ready(pod: &Pod) -> bool {
 
 /// Those of its init containers, then those of its main ones.
 pub fn statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
-    pod.status
-        .iter()
-        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
-        .flatten()
+    let lists = pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+    lists.flatten().flatten()
 }
 
 #[cfg(test)]
@@ -297,10 +281,8 @@ mod tests {
     #[case("CreateContainerError", "failed to get image: context deadline exceeded")]
     #[case("CreateContainerConfigError", "secret not found")]
     fn trouble_that_is_not_the_image_gives_no_outcome(#[case] reason: &str, #[case] message: &str) {
-        assert_eq!(
-            state_of(json!({"waiting": {"reason": reason, "message": message}})),
-            Err(format!("{reason}: {message}"))
-        );
+        let state = state_of(json!({"waiting": {"reason": reason, "message": message}}));
+        assert_eq!(state, Err(format!("{reason}: {message}")));
     }
 
     #[rstest]

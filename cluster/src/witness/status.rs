@@ -11,16 +11,12 @@ use kube::{
 };
 use loadproof_model::witness::status::Status;
 
-use crate::patience;
+use crate::{api::in_words, patience};
 
 /// Reads a node's status as it is now.
 pub async fn observe(client: &kube::Client, node: &str) -> Result<Status> {
-    let node = Api::<Node>::all(client.clone())
-        .get(node)
-        .await
-        .map_err(crate::api::in_words)
-        .with_context(|| format!("cannot read the node {node}"))?;
-    Ok(Status::of(&node))
+    let object = Api::<Node>::all(client.clone()).get(node).await.map_err(in_words);
+    Ok(Status::of(&object.with_context(|| format!("cannot read the node {node}"))?))
 }
 
 /// Watches a node's status until it has caught up. Gives `None` if it has not within `limit`.

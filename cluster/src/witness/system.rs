@@ -8,8 +8,7 @@ use k8s_openapi::api::{
     core::v1::{Node, Pod},
 };
 use kube::{Api, ResourceExt, api::ListParams};
-use loadproof_model::witness::ContainerFate;
-use loadproof_model::witness::Use;
+use loadproof_model::witness::{ContainerFate, Use};
 
 use super::pod;
 use crate::{cluster::is_ready, wait};

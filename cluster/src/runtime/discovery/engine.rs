@@ -158,10 +158,8 @@ mod tests {
         let podman = engine(true, json!({"SecurityOptions": ["name=seccomp", "name=rootless"]}));
         assert_eq!((podman.kind, podman.rootless), (RuntimeKind::Podman, true));
         let docker = engine(false, json!({"DriverStatus": [["driver-type", "io.containerd.snapshotter.v1"]]}));
-        assert_eq!(
-            (docker.kind, docker.rootless, docker.image_store),
-            (RuntimeKind::Docker, false, ImageStore::Containerd)
-        );
+        assert_eq!((docker.kind, docker.rootless), (RuntimeKind::Docker, false));
+        assert_eq!(docker.image_store, ImageStore::Containerd);
     }
 
     #[test]

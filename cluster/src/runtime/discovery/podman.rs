@@ -140,12 +140,8 @@ async fn machines(program: &Path) -> Result<Value> {
 
 /// podman 4 marks the default one with a star.
 fn machine_names(listed: &Value) -> Vec<&str> {
-    listed
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|one| Some(one["Name"].as_str()?.trim_end_matches('*')))
-        .collect()
+    let machines = listed.as_array().into_iter().flatten();
+    machines.filter_map(|one| Some(one["Name"].as_str()?.trim_end_matches('*'))).collect()
 }
 
 fn chosen_address<'a>(connections: &'a Value, name: Option<&str>) -> Option<&'a str> {
@@ -181,11 +177,9 @@ async fn service_has_controllers(program: &Path, socket: &Path) -> bool {
 fn may_be_the_labs() -> bool {
     let folders = [Some(PathBuf::from("/etc")), dirs::config_dir()];
     let names = ["containers.conf", "containers.conf.d", "storage.conf"];
-    let has_settings = PODMAN_SETTINGS.iter().any(|name| setting(name).is_some())
-        || folders
-            .iter()
-            .flatten()
-            .any(|folder| names.iter().any(|name| folder.join("containers").join(name).exists()));
+    let is_set = |name| setting(name).is_some();
+    let has_a_file = |folder: &PathBuf| names.iter().any(|name| folder.join("containers").join(name).exists());
+    let has_settings = PODMAN_SETTINGS.into_iter().any(is_set) || folders.iter().flatten().any(has_a_file);
     is_root()
         && Path::new("/etc/debian_version").exists()
         && !has_settings
@@ -238,10 +232,8 @@ mod tests {
 
     #[test]
     fn every_machine_is_asked_about() {
-        assert_eq!(
-            machine_names(&json!([{"Name": "podman-machine-default*"}, {"Name": "work"}])),
-            ["podman-machine-default", "work"]
-        );
+        let listed = json!([{"Name": "podman-machine-default*"}, {"Name": "work"}]);
+        assert_eq!(machine_names(&listed), ["podman-machine-default", "work"]);
     }
 
     #[test]
