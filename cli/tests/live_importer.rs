@@ -105,9 +105,8 @@ async fn import(node: &BareContainerd, namespace: &str, archive: &Path) -> Resul
     let (mut outcome, mut said) = (Outcome { succeeds: record.status == Some(0), ..Outcome::default() }, record.stderr);
     let table = node.ctr(namespace).args(["images", "ls"]).output().await?;
     let today = Regex::new("^import-[0-9-]{10}:")?;
-    for row in
-        table.lines().skip(1).map(|line| Vec::from_iter(line.split_whitespace())).filter(|row| !is_import_name(row[0]))
-    {
+    let rows = table.lines().skip(1).map(|line| Vec::from_iter(line.split_whitespace()));
+    for row in rows.filter(|row| !is_import_name(row[0])) {
         let name = today.replace(row[0], "import-DATE:").into_owned();
         let unpack = node.ctr(namespace).args(["snapshots", "unpack", "--snapshotter=overlayfs", row[2]]).run().await?;
         outcome.unusable.extend((unpack.status != Some(0)).then(|| name.clone()));

@@ -115,10 +115,8 @@ async fn one_pushed_manifest_stands_for_its_index() -> Result<()> {
     for (name, read_by) in [(&name, "push"), (&name, "not-read"), (&by_digest, "not-read")] {
         let loaded = answer(&["load", name], 0).await?;
         let image = &loaded["images"][0];
-        ensure!(
-            image["read_by"] == read_by && image["id"] == fixture.id() && loaded["warnings"] == json!([]),
-            "{loaded:#}"
-        );
+        ensure!(image["read_by"] == read_by && image["id"] == fixture.id(), "{loaded:#}");
+        ensure!(loaded["warnings"] == json!([]), "{loaded:#}");
     }
     answer(&["verify", &name], 0).await.map(drop)
 }
@@ -142,12 +140,7 @@ async fn a_foreign_image_is_loaded_only_where_it_can_run(nodes: &[String; 2]) ->
     let foreign = if cfg!(target_arch = "aarch64") { "amd64" } else { "arm64" };
     let [alone, indexed] = ["alone", "indexed"].map(|marker| image(marker, marker).name);
     build(&alone, "alone", foreign, STAYS).await?;
-    let mut files = Files::default();
-    let manifest =
-        files.add_image(&content("indexed", foreign, STAYS)?, Compression::Gzip, &Compression::Gzip.media_type())?;
-    let index = files.add_index(vec![manifest]);
-    files.name(vec![(&indexed, index)]);
-    let archive = written(&files)?;
+    let archive = indexed_archive(&indexed, &[("indexed", foreign)])?;
     let pulled = pull_for(foreign).await?;
 
     // What this machine's kernel really has is the user's affair, so only the reading of it is checked.
@@ -172,20 +165,22 @@ async fn a_foreign_image_is_loaded_only_where_it_can_run(nodes: &[String; 2]) ->
 
 /// Pulls one foreign platform of an index that has the nodes' own too. Gives its name.
 async fn pull_for(foreign: &str) -> Result<String> {
-    let (registry, mut files, mut builds) = (MockRegistry::default(), Files::default(), Vec::new());
+    let (registry, own) = (MockRegistry::default(), Architecture::HOST.to_string());
     let name = format!("{}/{}:v1", registry.over_http("127.0.0.1"), unique("pulled"));
-    for (marker, processor) in [("not-pulled", &*Architecture::HOST.to_string()), ("pulled", foreign)] {
-        builds.push(files.add_image(
-            &content(marker, processor, STAYS)?,
-            Compression::Gzip,
-            &Compression::Gzip.media_type(),
-        )?);
-    }
-    let index = files.add_index(builds);
-    files.name(vec![(&name, index)]);
-    registry.push(&written(&files)?)?;
+    registry.push(&indexed_archive(&name, &[("not-pulled", &own), ("pulled", foreign)])?)?;
     run(&[&runtime(), "pull", &format!("--platform=linux/{foreign}"), &name]).await?;
     Ok(name)
+}
+
+/// An OCI archive of one index, with a build for each marker and processor.
+fn indexed_archive(name: &str, builds: &[(&str, &str)]) -> Result<String> {
+    let (mut files, mut manifests, gzip) = (Files::default(), Vec::new(), Compression::Gzip);
+    for (marker, processor) in builds {
+        manifests.push(files.add_image(&content(marker, processor, STAYS)?, gzip, &gzip.media_type())?);
+    }
+    let index = files.add_index(manifests);
+    files.name(vec![(name, index)]);
+    written(&files)
 }
 
 /// Plain files, mounted where the node's table of emulators would be. Nothing is registered with the kernel.
@@ -270,12 +265,8 @@ async fn a_restart_ends_when_the_new_build_serves_or_says_why() -> Result<()> {
 
 async fn refused(words: &[&str], cause: &str) -> Result<()> {
     let record = loadproof(words).await?;
-    ensure!(
-        record.status == Some(2) && record.stderr.contains(cause),
-        "{words:?} {}: {}",
-        record.ending(),
-        record.last_words(20)
-    );
+    let is_refused = record.status == Some(2) && record.stderr.contains(cause);
+    ensure!(is_refused, "{words:?} {}: {}", record.ending(), record.last_words(20));
     Ok(())
 }
 

@@ -31,11 +31,9 @@ pub async fn a_failed_stopped_or_killed_load_changes_no_name(site: &Site) -> Res
     site.has_nothing_left_since(disk).await?;
 
     let watch = format!("until [ -n \"$(find {ingest} -name data -size +1024k)\" ]; do :; done");
-    let client = runtime();
     let in_mid_stream = async || {
         let loading = Running::start(&["load", "--archive", &next])?;
-        let watching = [&client, "exec", node, "sh", "-c", &watch];
-        run(&watching).await.map(|_| loading)
+        run(&[&runtime(), "exec", node, "sh", "-c", &watch]).await.map(|_| loading)
     };
     let loading = in_mid_stream().await?;
     loading.signal(Signal::TERM)?;
@@ -108,9 +106,7 @@ pub async fn a_base_that_is_removed_meanwhile_is_kept(site: &Site) -> Result<()>
     let disk = site.settled_disk().await?;
     answer(&["load", "--archive", &base_path], 0).await?;
     let loading = Running::held_at_a_layer(&["load", "--json", "--archive", &path]).await?;
-    for node in &site.nodes {
-        on(node, &format!("crictl --timeout 60s rmi {base}")).await?;
-    }
+    site.on_each(&format!("crictl --timeout 60s rmi {base}")).await?;
     site.settled_disk().await?;
     let loaded: serde_json::Value = serde_json::from_str(&loading.ends_with(Some(0)).await?)?;
     ensure!((0..2).all(|node| loaded["nodes"][node]["sent_layers"] == 1), "{loaded:#}");

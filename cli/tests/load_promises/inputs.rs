@@ -13,10 +13,8 @@ use crate::own_cluster::{file, objects, run, runtime};
 
 /// An archive whose layers each hold so many MiB, made from a seed, that do not compress. Gives it with the image's ID.
 pub fn archive(name: &str, layers: &[(u64, u64)]) -> Result<(String, String)> {
-    let content = Content::new(
-        Content::settings_for(&Architecture::HOST.to_string()),
-        layers.iter().map(|&(seed, mebibytes)| random_layer(seed, mebibytes)).collect(),
-    );
+    let layers = layers.iter().map(|&(seed, mebibytes)| random_layer(seed, mebibytes)).collect();
+    let content = Content::new(Content::settings_for(&Architecture::HOST.to_string()), layers);
     let (id, path) = (content.config.digest().to_string(), file(content.config.digest().digest()));
     Files::docker([(name, &content)]).write(&path, Compression::None)?;
     Ok((path.display().to_string(), id))

@@ -53,6 +53,13 @@ impl Site {
         Ok(())
     }
 
+    async fn on_each(&self, words: &str) -> Result<()> {
+        for node in &self.nodes {
+            on(node, words).await?;
+        }
+        Ok(())
+    }
+
     /// The bytes of each node's blobs and layers, by `du`.
     async fn disk(&self) -> Result<[u64; 2]> {
         let mut sums = [0; 2];

@@ -23,25 +23,19 @@ pub async fn only_the_newest_and_the_used_stay_pinned(site: &Site) -> Result<()>
     answer(&["load", "--archive", &write(Archive::docker(std::slice::from_ref(&used)))?], 0).await?;
     apply(&[deployment("used", &used, &site.nodes[1])]).await?;
     site.load_as_the_provider(&archive(&name(1), &[(51, 1)])?.0).await?;
-    for node in &site.nodes {
-        on(node, &format!("ctr -n k8s.io images label {} io.cri-containerd.pinned=pinned", name(1))).await?;
-    }
+    site.on_each(&format!("ctr -n k8s.io images label {} io.cri-containerd.pinned=pinned", name(1))).await?;
     run(&["kubectl", "wait", "--for=condition=Available", "--timeout=200s", "deploy/used"]).await?;
     load(&[1, 2, 3, 4, 5, 6]).await?;
     are_pinned(site, &repository, &[0, 1, 2, 3, 4, 5, 6]).await?;
 
     // Release 0.1 left no stamp.
-    for node in &site.nodes {
-        on(node, &format!("ctr -n k8s.io images label {} dev.loadproof.loaded-at= dev.loadproof.loaded-by=", name(6)))
-            .await?;
-    }
+    let no_stamp = "dev.loadproof.loaded-at= dev.loadproof.loaded-by=";
+    site.on_each(&format!("ctr -n k8s.io images label {} {no_stamp}", name(6))).await?;
     load(&[7, 8]).await?;
     let printed = load(&[9]).await?;
     are_pinned(site, &repository, &[0, 1, 7, 8, 9]).await?;
-    ensure!(
-        printed.contains(&format!("`loadproof unload --unused --cluster {}` would free", site.cluster.name)),
-        printed
-    );
+    let hint = format!("`loadproof unload --unused --cluster {}` would free", site.cluster.name);
+    ensure!(printed.contains(&hint), printed);
     load(&[7]).await?;
     load(&[2]).await?;
     are_pinned(site, &repository, &[0, 1, 2, 7, 9]).await?;

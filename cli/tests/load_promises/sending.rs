@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     MIB, PATIENCE, Site,
     inputs::{build, deployment, scaled_down},
-    on,
+    names_on, on,
 };
 use crate::own_cluster::{answer, each, image, loadproof, objects::manifest, put_on_host, run, runtime, unique};
 
@@ -35,12 +35,10 @@ pub async fn only_what_changed_is_sent(Site { nodes, .. }: &Site) -> Result<()> 
     let second = build(&name, &[(1, 48), (3, 1)]).await?;
     let changed = load("top layer changed").await?;
     ensure!(sent(&changed) == [1, 1] && changed["images"][0]["read_by"] == "push", "{changed:#}");
-    ensure!(
-        changed["nodes"][0]["sent_bytes"].as_u64() < Some(2 * MIB) && changed["images"][0]["id"] == second,
-        "{changed:#}"
-    );
+    ensure!(changed["nodes"][0]["sent_bytes"].as_u64() < Some(2 * MIB), "{changed:#}");
+    ensure!(changed["images"][0]["id"] == second, "{changed:#}");
     for node in nodes {
-        let names = on(node, "ctr -n k8s.io images ls -q").await?;
+        let names = names_on(node).await?;
         ensure!(names.contains(&second) && !names.contains(&first), "{names}");
     }
     ensure!(!run(&[&runtime(), "images", "--digests"]).await?.contains("loadproof-load-"), "the push left a name");
@@ -76,10 +74,8 @@ pub async fn only_older_builds_are_restarted(site: &Site) -> Result<()> {
     let path = manifest(&manifests)?;
     let printed = loadproof(&["load", "-f", &path]).await?.into_stdout()?;
     println!("{printed}");
-    ensure!(
-        printed.contains("not on the host") && printed.contains("2 images verified on 2 nodes: sent 2 layers"),
-        printed
-    );
+    ensure!(printed.contains("not on the host"), printed);
+    ensure!(printed.contains("2 images verified on 2 nodes: sent 2 layers"), printed);
     run(&["kubectl", "apply", "-f", &path]).await?;
     run(&["kubectl", "wait", "--for=condition=Available", "--timeout=200s", "deploy/web", "deploy/other"]).await?;
 
@@ -87,11 +83,8 @@ pub async fn only_older_builds_are_restarted(site: &Site) -> Result<()> {
     put_on_host(&[image("web", "new")]).await?;
     let loaded = answer(&["load", "--restart", &old.name, &other.name], 0).await?;
     ensure!(loaded["restarted"] == json!(["default/deployment/web"]), "{loaded:#}");
-    let removed = |index: usize| loaded["nodes"][index]["removed"].clone();
-    ensure!(
-        [removed(0), removed(1)] == [json!([old.fixture.id()]), json!([])],
-        "only the build in use stays: {loaded:#}"
-    );
+    let removed = [0, 1].map(|node| loaded["nodes"][node]["removed"].clone());
+    ensure!(removed == [json!([old.fixture.id()]), json!([])], "only the build in use stays: {loaded:#}");
     wait::until("the new build to run", PATIENCE, || async {
         let printed = run(&["kubectl", "logs", "-l", "app=web"]).await?;
         ensure!(printed.trim() == "new", printed);

@@ -21,7 +21,8 @@ pub async fn a_name_goes_unless_it_is_in_use(site: &Site) -> Result<()> {
     answer(&["load", "--archive", &write(Archive::docker(&[named.clone(), spare.clone()]))?], 0).await?;
     apply(&[scaled_down(deployment("named", &named, second))]).await?;
     let listed = answer(&["images", "--nodes", second], 0).await?;
-    let shown = entry(&listed["nodes"][0]["images"], named.fixture.id())?;
+    let mut images = listed["nodes"][0]["images"].as_array().into_iter().flatten();
+    let shown = images.find(|image| image["id"] == named.fixture.id()).with_context(|| format!("not in {listed:#}"))?;
     let expected = json!({"pin": "loadproof", "source": "loadproof", "unused": false, "pods": []});
     ensure!(expected.as_object().into_iter().flatten().all(|(key, value)| shown[key] == *value), "{shown:#}");
     ensure!(shown["named_by"][0] == "default/deployment/named" && shown["loaded_by"].is_string(), "{shown:#}");
@@ -62,9 +63,8 @@ pub async fn only_what_nothing_needs_goes(site: &Site) -> Result<()> {
     ensure!(names_on(node).await? == before, "a dry run, or one that could not ask the API server, removed a name");
 
     answer(&["unload", "--untagged"], 0).await?;
-    let (names, tags) = (names_on(node).await?, |names: &str| {
-        names.lines().filter(|name| name.contains('/') && !name.contains('@')).count()
-    });
+    let names = names_on(node).await?;
+    let tags = |names: &str| names.lines().filter(|name| name.contains('/') && !name.contains('@')).count();
     ensure!(!names.contains(replaced.fixture.id()) && tags(&names) == tags(&before), names);
     let blobs = super::on(node, "ctr -n k8s.io content ls -q").await?;
     ensure!(!blobs.contains(replaced.fixture.id()), "a name still holds the build that was replaced");
@@ -89,9 +89,8 @@ pub async fn only_what_nothing_needs_goes(site: &Site) -> Result<()> {
     let is_needed = |name: &&str| !name.contains('@') && name.contains('/') && !name.contains(&unique(""));
     let spared =
         [late.name, nightly.name.clone(), image("web", "").name, format!("example.test/{}:1", unique("tagged"))];
-    let lost = Vec::from_iter(
-        before.lines().filter(is_needed).chain(spared.iter().map(String::as_str)).filter(|name| !names.contains(name)),
-    );
+    let needed = before.lines().filter(is_needed).chain(spared.iter().map(String::as_str));
+    let lost = Vec::from_iter(needed.filter(|name| !names.contains(name)));
     ensure!(lost.is_empty() && !names.contains(&newer_id), "it lost {lost:?}, and has {names}");
     answer(&["verify", "--run", "--archive", &write(Archive::docker(&[nightly]))?], 0).await.map(drop)
 }
@@ -117,23 +116,12 @@ pub async fn many_builds_leave_nothing(site: &Site, builds: u64) -> Result<()> {
     let (full, started) = (site.disk().await?, Instant::now());
     let unloaded = answer(&["unload", "--unused"], 0).await?;
     let (elapsed, freed) = (started.elapsed(), &unloaded["nodes"][0]["freed_bytes"]);
-    println!(
-        "the disks had {needed:?}, then {full:?}, and {:?} after {elapsed:.1?}; one freed {freed}",
-        site.disk().await?
-    );
+    let after = site.disk().await?;
+    println!("the disks had {needed:?}, then {full:?}, and {after:?} after {elapsed:.1?}; one freed {freed}");
     site.has_nothing_left_since(needed).await?;
     let (hinted, gone) =
         (loaded["unused"]["bytes"].as_u64().context("no hint")?, full[0] + full[1] - needed[0] - needed[1]);
     ensure!(hinted.abs_diff(gone) < gone / 20, "the load spoke of {hinted} bytes, and {gone} went");
     ensure!(images_on(&site.nodes[0]).await?.iter().any(|image| image.has_name(&name(0))), "the named build is gone");
     Ok(())
-}
-
-fn entry<'a>(images: &'a Value, id: &str) -> Result<&'a Value> {
-    images
-        .as_array()
-        .into_iter()
-        .flatten()
-        .find(|image| image["id"] == id)
-        .with_context(|| format!("no {id} in {images:#}"))
 }

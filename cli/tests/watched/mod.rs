@@ -71,11 +71,8 @@ impl Host {
             .without_env("GITHUB_ACTIONS");
         let (mut process, file) = (command.to_process(), File::create(&log).unwrap());
         process.process_group(0).stdout(file.try_clone().unwrap()).stderr(file);
-        Run {
-            log,
-            out: out.to_owned(),
-            child: tokio::process::Command::from(process).kill_on_drop(true).spawn().unwrap(),
-        }
+        let child = tokio::process::Command::from(process).kill_on_drop(true).spawn().unwrap();
+        Run { log, out: out.to_owned(), child }
     }
 
     /// Waits until a run is in the middle of its checks, and gives its cluster's name.
