@@ -118,9 +118,9 @@ pub(super) fn counts(report: &Report) -> String {
 
 /// What stands above the known bugs.
 pub(super) fn about_known_bugs(report: &Report) -> String {
-    let spares =
-        |check: &CheckReport| check.known_fault_details.as_ref().is_none_or(|bug| bug.avoid.contains(OUR_LOADER));
-    let advice = if report.checks().all(spares) { " `loadproof load` avoids them all." } else { "" };
+    let mut bugs = report.checks().filter(|check| check.known_fault.is_some()).map(|check| &check.known_fault_details);
+    let spares_all = bugs.all(|bug| bug.as_ref().is_some_and(|bug| bug.avoid.contains(OUR_LOADER)));
+    let advice = if spares_all { " `loadproof load` avoids them all." } else { "" };
     format!("These bugs are already known.{advice}")
 }
 
@@ -158,7 +158,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::report::{Verdict, samples};
+    use crate::report::{FaultDetails, Verdict, samples};
 
     fn known(report: &mut Report) {
         let check =
@@ -179,6 +179,20 @@ mod tests {
         change(&mut report);
         let line = format!("{} {}", headline(&report).1, counts(&report));
         assert!(line.starts_with(start), "{line}");
+    }
+
+    #[rstest]
+    #[case::both_say_so(Some(OUR_LOADER), true)]
+    #[case::one_has_another_way(Some("wait"), false)]
+    #[case::one_has_no_details(None, false)]
+    fn our_loader_is_advised_only_if_every_bug_names_it(#[case] second: Option<&str>, #[case] is_advised: bool) {
+        let mut report = samples::minimal();
+        report.cells[0].checks = vec![CheckReport::new("a", "b", Verdict::Pass)];
+        known(&mut report);
+        for (check, avoid) in report.cells[0].checks[1..].iter_mut().zip([Some(OUR_LOADER), second]) {
+            check.known_fault_details = avoid.map(|avoid| FaultDetails { avoid: avoid.into(), ..Default::default() });
+        }
+        assert_eq!(about_known_bugs(&report).contains("avoids them all"), is_advised);
     }
 
     #[test]
