@@ -199,7 +199,7 @@ mod tests {
     }
 
     #[rstest]
-    #[case(&[FalseSuccess], "`kind load image-archive` exits 0, although it has loaded nothing (not a tar, on podman)")]
+    #[case(&[FalseSuccess], "`kind load image-archive` exits 0, although it has not loaded everything (not a tar, on podman)")]
     #[case(&[FalseSuccess, Missing], "`kind load image-archive` exits 0, but an image is missing on a node (not a tar, on podman)")]
     #[case(&[Merged], "`kind load image-archive`: two images become one (not a tar, on podman)")]
     fn a_title_names_the_command_and_the_harm(#[case] found: &[FindingId], #[case] expected: &str) {

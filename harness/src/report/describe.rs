@@ -140,7 +140,7 @@ pub(super) fn what_went_wrong(check: &CheckReport) -> String {
     match (ids.contains(&FindingId::FalseSuccess), harm) {
         _ if check.provoked => "loadproof did not recognise a fault that it caused on purpose".to_owned(),
         (true, Some(harm)) => format!("the load exits 0, but {harm}"),
-        (true, None) => "the load exits 0, although it has loaded nothing".to_owned(),
+        (true, None) => "the load exits 0, although it has not loaded everything".to_owned(),
         (false, harm) => harm.unwrap_or("the check found a fault that this release has no words for").to_owned(),
     }
 }
