@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use super::{
-    Report,
-    describe::{self, Standing},
+    Report, describe,
     story::{self, Trouble},
 };
 
@@ -13,8 +12,7 @@ const DETAILS_LIMIT: usize = 700_000;
 
 pub(super) fn render(report: &Report) -> String {
     let mut blocks = vec![format!("## loadproof: {}", story::headline(report).1), story::counts(report)];
-    let (known, new): (Vec<_>, Vec<_>) =
-        story::troubles(report).into_iter().partition(|trouble| trouble.standing == Standing::Known);
+    let (new, known) = story::troubles(report);
     let mut size = 0;
     for one in new {
         let details = describe::check_details(one.checks[0].1, Path::new("")).join("\n");

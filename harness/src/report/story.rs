@@ -45,7 +45,7 @@ impl Trouble<'_> {
 }
 
 /// What is new, the worst first, and then the known bugs, those with the most checks first.
-pub(super) fn troubles(report: &Report) -> Vec<Trouble<'_>> {
+pub(super) fn troubles(report: &Report) -> (Vec<Trouble<'_>>, Vec<Trouble<'_>>) {
     let mut all: Vec<Trouble> = Vec::new();
     for (cell, check) in
         report.cells.iter().enumerate().flat_map(|(at, cell)| cell.checks.iter().map(move |one| (at, one)))
@@ -75,7 +75,7 @@ pub(super) fn troubles(report: &Report) -> Vec<Trouble<'_>> {
         error.name.extend((others > 0).then(|| format!(" and {others} more")));
     }
     all.sort_by_key(|one| Reverse((one.standing, one.checks.len())));
-    all
+    all.into_iter().partition(|one| one.standing != Standing::Known)
 }
 
 /// Says what the exit code does, with the standing whose colour it takes.
@@ -96,7 +96,7 @@ pub(super) fn headline(report: &Report) -> (Standing, &'static str) {
 /// As in "Of 190 checks, 157 passed and 33 met 16 known bugs."
 pub(super) fn counts(report: &Report) -> String {
     let number = |standing| report.checks().filter(|check| Standing::of(check) == standing).count();
-    let bugs = troubles(report).iter().filter(|one| one.standing == Standing::Known).count();
+    let bugs = troubles(report).1.len();
     let refused = if report.strict { ", which --strict does not accept" } else { "" };
     let parts = [
         (number(Standing::Fail), "failed in a new way".to_owned()),
@@ -201,7 +201,8 @@ mod tests {
         report.cells[0].checks = ["x", "y"].map(|name| CheckReport::new("a", name, Verdict::Error)).into();
         known(&mut report);
         report.cells.push(report.cells[0].clone());
-        let told = Vec::from_iter(troubles(&report).into_iter().map(|one| (one.name, one.checks.len())));
-        assert_eq!(told, [("a/x and 1 more".to_owned(), 4), ("k#1".to_owned(), 4)]);
+        let (new, known) = troubles(&report);
+        let told = [new, known].map(|all| Vec::from_iter(all.into_iter().map(|one| (one.name, one.checks.len()))));
+        assert_eq!(told, [[("a/x and 1 more".to_owned(), 4)], [("k#1".to_owned(), 4)]]);
     }
 }

@@ -38,8 +38,7 @@ pub fn check(check: &CheckReport, out_dir: &Path) -> String {
 
 /// A run's last lines: what is new, the known bugs, what limits the result, and whether the run passed.
 pub fn summary(report: &Report, page: Option<&Path>) -> String {
-    let (known, new): (Vec<_>, Vec<_>) =
-        story::troubles(report).into_iter().partition(|trouble| trouble.standing == Standing::Known);
+    let (new, known) = story::troubles(report);
     let mut lines = Vec::new();
     for one in new {
         let told = format!("{} in {}: {}", one.name, one.extent(report), one.what);

@@ -5,13 +5,11 @@ use maud::{Markup, html};
 use super::{anchor, badge, with_code};
 use crate::report::{
     Report,
-    describe::Standing,
     story::{self, Trouble},
 };
 
 pub(super) fn section(report: &Report) -> Markup {
-    let (known, new): (Vec<_>, Vec<_>) =
-        story::troubles(report).into_iter().partition(|trouble| trouble.standing == Standing::Known);
+    let (new, known) = story::troubles(report);
     html! {
         @if !new.is_empty() { h2 { "Needs attention" } }
         @for one in &new {
