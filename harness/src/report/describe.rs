@@ -145,6 +145,11 @@ pub(super) fn what_went_wrong(check: &CheckReport) -> String {
     }
 }
 
+/// Where its known fault is reported, if that is safe to link to.
+pub(super) fn upstream_link(check: &CheckReport) -> Option<&str> {
+    check.known_fault_details.as_ref()?.link.as_deref().filter(|link| link.starts_with("https://"))
+}
+
 fn harm_of(finding: FindingId) -> Option<&'static str> {
     Some(match finding {
         FindingId::Missing => "an image is missing on a node",

@@ -25,8 +25,7 @@ pub(super) struct Trouble<'a> {
 
 impl Trouble<'_> {
     pub(super) fn link(&self) -> Option<&str> {
-        let link = self.checks[0].1.known_fault_details.as_ref()?.link.as_deref();
-        link.filter(|link| link.starts_with("https://"))
+        describe::upstream_link(self.checks[0].1)
     }
 
     /// The first of the ways round it.

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{anchor, badge, with_code};
+use super::{anchor, badge, linked, with_code};
 use crate::report::{
     Report,
     story::{self, Trouble},
@@ -30,7 +30,7 @@ fn bug(bug: &Trouble, report: &Report) -> Markup {
     let (cell, first) = bug.checks[0];
     html! {
         p.bug {
-            b { @match bug.link() { Some(link) => a href=(link) rel="noreferrer" { (bug.name) }, None => (bug.name) } }
+            b { (linked(&bug.name, bug.link())) }
             span {
                 (with_code(&bug.what)) ". "
                 @if let Some(way) = bug.way_round() { span.muted { "To avoid it, " (with_code(way)) "." } }

@@ -3,7 +3,7 @@
 use loadproof_model::{history::Series, text};
 use maud::{Markup, html};
 
-use super::{badge, not_run, page, with_code};
+use super::{badge, linked, not_run, page, with_code};
 use crate::report::{
     Report,
     describe::{self, Standing},
@@ -21,8 +21,7 @@ pub fn history_page(all: &[Series]) -> String {
 fn section(series: &Series) -> Markup {
     let (episodes, report) = (series.episodes(), Report { cells: series.releases.clone(), ..Report::default() });
     let link = |fault: &String| {
-        let details = report.checks().find(|check| check.known_fault.as_ref() == Some(fault))?;
-        details.known_fault_details.as_ref()?.link.as_ref().filter(|link| link.starts_with("https://"))
+        report.checks().find(|check| check.known_fault.as_ref() == Some(fault)).and_then(describe::upstream_link)
     };
     html! {
         h2 { (with_code(&series.title)) }
@@ -35,12 +34,7 @@ fn section(series: &Series) -> Markup {
         @if episodes.is_empty() { p { "No check failed in any release." } }
         @for episode in &episodes {
             article.known {
-                h3 {
-                    @match link(&episode.fault) {
-                        Some(link) => a href=(link) rel="noreferrer" { (episode.fault) },
-                        None => (episode.fault),
-                    }
-                }
+                h3 { (linked(&episode.fault, link(&episode.fault))) }
                 p { b { "Began" } " " (episode.began) ". " b { "Ended" } " " (episode.ended) "." }
                 p.muted { (episode.checks.join(", ")) }
             }
@@ -80,6 +74,12 @@ fn table(report: &Report) -> Markup {
 mod tests {
     use super::*;
     use crate::report::samples;
+
+    #[test]
+    fn a_known_fault_links_to_its_report() {
+        let page = history_page(&Series::all_in(&[&samples::varied()]));
+        assert!(page.contains(r#"/kind/issues/3306" rel="noreferrer">kind#3306</a>"#), "{page}");
+    }
 
     #[test]
     fn foreign_text_is_no_markup_and_no_link() {

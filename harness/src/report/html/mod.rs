@@ -146,6 +146,10 @@ fn with_code(sentence: &str) -> Markup {
     }
 }
 
+fn linked(name: &str, link: Option<&str>) -> Markup {
+    html! { @if let Some(link) = link { a href=(link) rel="noreferrer" { (name) } } @else { (name) } }
+}
+
 fn badge(standing: Standing) -> Markup {
     html! { span.badge.(class(standing)) { (standing) } }
 }
