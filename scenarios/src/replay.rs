@@ -119,7 +119,6 @@ fn the_end_of_the_main_job_fits_on_a_screen() {
     // A terminal also keeps the line that each cell began with.
     assert!(end.lines().count() + report.cells.len() <= 40 && markdown.lines().count() <= 60, "{end}\n{markdown}");
     assert!(end.contains("kind#3306") && end.lines().last().unwrap().contains("The run passed."), "{end}");
-    println!("{end}\n{markdown}");
 }
 
 #[test]
