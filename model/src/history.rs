@@ -8,6 +8,7 @@ use crate::{
     cell::{Client, ImageStore},
     known_faults::release_of,
     report::{CellReport, CheckReport, Report, Verdict, merged_by},
+    text,
 };
 
 /// The releases of one provider on one set-up.
@@ -64,7 +65,7 @@ impl Series {
     /// A release in which the check was not run, was skipped or could not check says nothing either way.
     fn stories_of(&self, id: &str) -> Vec<[String; 3]> {
         let told = self.releases.iter().filter_map(|cell| {
-            let check = cell.checks.iter().find(|check| check.id() == id)?;
+            let check = cell.check(id)?;
             matches!(check.verdict, Verdict::Pass | Verdict::Fail).then(|| (cell, fault_of(check)))
         });
         let told: Vec<(&CellReport, Option<String>)> = told.collect();
@@ -88,8 +89,7 @@ impl Series {
 
 fn fault_of(check: &CheckReport) -> Option<String> {
     let (verdict, findings) = check.settled();
-    let findings = || Vec::from_iter(findings.iter().map(ToString::to_string)).join(", ");
-    (verdict == Verdict::Fail).then(|| check.known_fault.clone().unwrap_or_else(findings))
+    (verdict == Verdict::Fail).then(|| check.known_fault.clone().unwrap_or_else(|| text::joined(findings)))
 }
 
 /// A release brings its own nodes, and the cause may be theirs.
@@ -110,7 +110,7 @@ fn title(cell: &CellReport) -> String {
         cell.loader.as_ref().map(|loader| format!("with the loader `{loader}`")),
         Some(format!("{} nodes", cell.nodes)),
     ];
-    Vec::from_iter(parts.into_iter().flatten()).join(", ")
+    text::joined(parts.into_iter().flatten())
 }
 
 #[cfg(test)]
@@ -157,8 +157,7 @@ mod tests {
     #[test]
     fn a_pass_does_not_hide_a_failure_of_the_same_release_and_another_runtime_ends_no_fault() {
         let mut reports = [release("1.0.0", 'k'), release("1.0.0", 'p'), release("2.0.0", 'p')];
-        let cell = &mut reports[2].cells[0];
-        cell.runtime = if cell.runtime == RuntimeKind::Docker { RuntimeKind::Podman } else { RuntimeKind::Docker };
+        reports[2].cells[0].runtime = RuntimeKind::Docker;
         assert_eq!(told(&reports), ["k#1 | in 1.0.0 or before | after 1.0.0, if at all"]);
     }
 

@@ -21,6 +21,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// "missing, stale".
+pub fn joined(items: impl IntoIterator<Item = impl ToString>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
+}
+
 /// The last `lines` lines.
 pub fn tail(text: &str, lines: usize) -> String {
     let all: Vec<&str> = text.trim_end().lines().collect();
@@ -29,9 +34,8 @@ pub fn tail(text: &str, lines: usize) -> String {
 
 /// The lines that only `old` has, after `- `, and those that only `new` has, after `+ `.
 pub fn changed_lines(old: &str, new: &str) -> Vec<String> {
-    let changes = line_changes(old, new).into_iter();
-    let signed = changes.filter(|(tag, _)| *tag != ChangeTag::Equal);
-    signed.map(|(tag, line)| format!("{tag} {line}")).collect()
+    let changes = line_changes(old, new).into_iter().filter(|(tag, _)| *tag != ChangeTag::Equal);
+    changes.map(|(tag, line)| format!("{tag} {line}")).collect()
 }
 
 /// Every line of both, with the side that has it.

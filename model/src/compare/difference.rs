@@ -1,13 +1,17 @@
 //! How each check differs between two cells.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use regex::{Captures, Regex};
 use serde::Serialize;
 
 use crate::{
     finding::FindingId,
-    report::{CheckReport, SkipKind, Verdict},
+    report::{CellReport, CheckReport, SkipKind, Verdict},
+    runs::Listed,
     text,
 };
 
@@ -50,24 +54,19 @@ pub enum Change {
     Same,
 }
 
-/// `cannot_run` says of a check's id whether the new cell has no such check.
-pub(super) fn between(old: &[CheckReport], new: &[CheckReport], cannot_run: &dyn Fn(&str) -> bool) -> Vec<Difference> {
-    let mut pairs: BTreeMap<String, [Option<&CheckReport>; 2]> = BTreeMap::new();
-    for (side, checks) in [old, new].into_iter().enumerate() {
-        checks.iter().for_each(|check| pairs.entry(check.id()).or_default()[side] = Some(check));
-    }
-    let mut differences: Vec<Difference> =
-        pairs.into_iter().map(|(id, [old, new])| difference(id, old, new, cannot_run)).collect();
+pub(super) fn between(old: Option<&CellReport>, new: &CellReport, catalogue: &[Listed]) -> Vec<Difference> {
+    let ids = BTreeSet::from_iter(old.into_iter().chain([new]).flat_map(|cell| &cell.checks).map(CheckReport::id));
+    let of_one = |id: &String| {
+        let has_it = |cell: &CellReport| catalogue.iter().any(|one| one.is_in(cell) && one.id == *id);
+        difference(id, old.and_then(|old| old.check(id)), new.check(id), old.is_some_and(has_it) && !has_it(new))
+    };
+    let mut differences = Vec::from_iter(ids.iter().map(of_one));
     differences.sort_by_key(|difference| difference.change);
     differences
 }
 
-fn difference(
-    check: String,
-    old: Option<&CheckReport>,
-    new: Option<&CheckReport>,
-    cannot_run: &dyn Fn(&str) -> bool,
-) -> Difference {
+/// `cannot_run` says that the new kind of cell has no such check.
+fn difference(id: &str, old: Option<&CheckReport>, new: Option<&CheckReport>, cannot_run: bool) -> Difference {
     let summary = format!("{} -> {}", result(old), result(new));
     let has_run = |check: &&CheckReport| check.verdict != Verdict::Skip;
     let (change, details) = match (old.filter(has_run), new.filter(has_run)) {
@@ -77,10 +76,10 @@ fn difference(
         (None, Some(new)) if is_bad(new) => (Change::Broke, details(None, new)),
         _ => (Change::OneSided, Vec::new()),
     };
-    let is_natural = new.map_or_else(|| cannot_run(&check), |new| new.kind_of_skip() == SkipKind::NothingToCheck);
+    let is_natural = new.map_or(cannot_run, |new| new.kind_of_skip() == SkipKind::NothingToCheck);
     let is_lacking = change == Change::OneSided && old.filter(has_run).is_some() && !is_natural;
     let is_provoked = old.iter().chain(&new).any(|check| check.provoked);
-    Difference { change, check, summary, details, is_provoked, is_lacking }
+    Difference { change, check: id.to_owned(), summary, details, is_provoked, is_lacking }
 }
 
 /// A failure that the new side knows about still broke: the user asks what changes for them.
@@ -92,9 +91,8 @@ fn change(old: &CheckReport, new: &CheckReport) -> Change {
         (false, true) => Change::Broke,
         (true, false) => Change::Fixed,
         (true, true) if is_no_longer_known => Change::Broke,
-        _ if tally(old) != tally(new) || old.flaky != new.flaky || !listing_changes(old, new).is_empty() => {
-            Change::Changed
-        }
+        _ if tally(old) != tally(new) || old.flaky != new.flaky => Change::Changed,
+        _ if !listing_changes(old, new).is_empty() => Change::Changed,
         _ => Change::Same,
     }
 }
@@ -115,9 +113,8 @@ fn details(old: Option<&CheckReport>, new: &CheckReport) -> Vec<String> {
     let known = old.map(CheckReport::finding_ids).unwrap_or_default();
     let fresh = new.findings.iter().filter(|finding| !known.contains(&finding.id) && !finding.message.is_empty());
     let mut lines = text::distinct(fresh.map(|finding| format!("{}: {}", finding.id, finding.message)));
-    lines.extend(
-        old.into_iter().chain([new]).filter_map(|check| check.reason.as_deref()?.lines().next()).map(str::to_owned),
-    );
+    let reasons = old.into_iter().chain([new]).filter_map(|check| check.reason.as_deref()?.lines().next());
+    lines.extend(reasons.map(str::to_owned));
     lines.extend(old.into_iter().flat_map(|old| listing_changes(old, new)));
     let avoid = new.known_fault_details.iter().filter(|fault| !fault.avoid.is_empty());
     lines.extend(avoid.map(|fault| format!("avoid it: {}", fault.avoid)));

@@ -21,15 +21,9 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     /// Pairs the cells, and compares each pair's checks.
     pub fn of(mut old: Vec<&'a CellReport>, mut new: Vec<&'a CellReport>, catalogue: &[Listed]) -> Self {
-        let has = |cell: &CellReport, id: &str| {
-            catalogue.iter().any(|listed| listed.cell == (cell.provider, cell.runtime) && listed.id == id)
-        };
-        let between = |old: &CellReport, new: &CellReport| {
-            difference::between(&old.checks, &new.checks, &|id| has(old, id) && !has(new, id))
-        };
         let pairs = take_pairs(&mut old, &mut new).into_iter();
-        let pairs = pairs.map(|(old, new)| (old, new, between(old, new))).collect();
-        let added = new.into_iter().map(|cell| (cell, difference::between(&[], &cell.checks, &|_| false))).collect();
+        let pairs = pairs.map(|(old, new)| (old, new, difference::between(Some(old), new, catalogue))).collect();
+        let added = new.into_iter().map(|new| (new, difference::between(None, new, catalogue))).collect();
         Self { pairs, gone: old, added }
     }
 

@@ -8,21 +8,17 @@ use crate::{
 
 pub(super) fn gaps(required: &RequiredCell, cell: &CellReport, catalogue: &[Listed]) -> Vec<String> {
     let mut gaps: Vec<String> = required.scenarios.iter().filter_map(|name| uncovered(cell, name)).collect();
-    let is_in_profile = |listed: &&Listed| {
-        listed.cell == (cell.provider, cell.runtime)
-            && required.profile.is_some_and(|own| listed.profiles.contains(&own))
-    };
-    let in_profile: Vec<&Listed> = catalogue.iter().filter(is_in_profile).collect();
+    let is_in_profile = |listed: &&Listed| required.profile.is_some_and(|own| listed.profiles.contains(&own));
+    let in_profile = Vec::from_iter(catalogue.iter().filter(|listed| listed.is_in(cell)).filter(is_in_profile));
     gaps.extend(required.profile.and_then(|profile| left_out(cell, profile, &in_profile)));
 
     let is_required = |check: &&CheckReport| {
         required.scenarios.contains(&check.scenario) || in_profile.iter().any(|listed| listed.id == check.id())
     };
-    for check in cell.checks.iter().filter(|check| check.verdict == Verdict::Skip).filter(is_required) {
-        if !is_accounted_for(check, required) {
-            let why = check.reason.as_deref().unwrap_or("no reason is given");
-            gaps.push(format!("skipped check: {} in {} is not in `allow-skips`: {why}", check.id(), cell.name()));
-        }
+    let skipped = cell.checks.iter().filter(|check| check.verdict == Verdict::Skip);
+    for check in skipped.filter(is_required).filter(|check| !is_accounted_for(check, required)) {
+        let why = check.reason.as_deref().unwrap_or("no reason is given");
+        gaps.push(format!("skipped check: {} in {} is not in `allow-skips`: {why}", check.id(), cell.name()));
     }
     if !cell.checks.iter().any(|check| !check.provoked && check.settled().0 == Verdict::Pass) {
         gaps.push(format!("nothing passed: no check in {} shows that your tools load an image", cell.name()));
@@ -47,8 +43,8 @@ fn left_out(cell: &CellReport, profile: Profile, in_profile: &[&Listed]) -> Opti
         let ran = cell.checks.iter().filter(|check| check.scenario == *scenario).count();
         cell.scenario_sizes.get(scenario).is_some_and(|size| ran >= *size)
     };
-    let has_run = |listed: &&&Listed| is_whole(&listed.scenario) || cell.checks.iter().any(|one| one.id() == listed.id);
-    let missing: Vec<&&Listed> = in_profile.iter().filter(|listed| !has_run(listed)).collect();
+    let missing =
+        Vec::from_iter(in_profile.iter().filter(|one| !is_whole(&one.scenario) && cell.check(&one.id).is_none()));
     let (first, number) = (&missing.first()?.id, text::count(missing.len(), "check"));
     Some(format!("checks left out: {} lacks {number} of the {profile} profile, such as {first}", cell.name()))
 }

@@ -207,10 +207,6 @@ fn check_scenarios(file: &UserFile, scenarios: &Names, catalogue: &[Listed]) -> 
 }
 
 fn check_names(file: &UserFile, what: &str, names: &[Spanned<String>], known: BTreeSet<String>) -> Result<()> {
-    match names.iter().find(|name| !known.contains(name.get_ref())) {
-        Some(name) => {
-            Err(file.error_at(name.span(), text::unknown(what, name.get_ref(), known.iter().map(String::as_str))))
-        }
-        None => Ok(()),
-    }
+    let Some(name) = names.iter().find(|name| !known.contains(name.get_ref())) else { return Ok(()) };
+    Err(file.error_at(name.span(), text::unknown(what, name.get_ref(), known.iter().map(String::as_str))))
 }

@@ -26,10 +26,8 @@ pub(super) fn of_a_cell(cell: &CellReport, parts: &[Part], terms: &Terms) -> (Ve
 fn uncontrolled(cell: &CellReport, check: &CheckReport, built_in: &KnownFaults) -> Option<String> {
     let expected = built_in.expected(cell, &check.id());
     let fault = expected.iter().rfind(|fault| check.known_fault.as_ref() == Some(&fault.id))?;
-    let control = fault.control.as_ref()?;
-    let has_passed = cell.checks.iter().any(|other| other.id() == *control && other.settled().0 == Verdict::Pass);
-    (!has_passed)
-        .then(|| format!("no control: {} in {} has {}, but {control} did not pass", check.id(), cell.name(), fault.id))
+    let control = fault.control.as_ref().filter(|control| !cell.has_passed(control))?;
+    Some(format!("no control: {} in {} has {}, but {control} did not pass", check.id(), cell.name(), fault.id))
 }
 
 fn bad_result(policy: &Policy, name: &str, check: &CheckReport, today: Date) -> Option<String> {

@@ -279,10 +279,7 @@ impl Report {
     pub fn exit(&self) -> Exit {
         if self.checks().any(|check| check.is_new_failure() || check.flaky) {
             Exit::Failed
-        } else if !self.complete
-            || !self.errors.is_empty()
-            || self.checks().any(|check| check.verdict == Verdict::Error)
-        {
+        } else if !self.complete || !self.errors.is_empty() || self.has(Verdict::Error) {
             Exit::CouldNotTell
         } else if self.checks().any(CheckReport::tested_the_tools) {
             Exit::Success
@@ -293,11 +290,11 @@ impl Report {
 
     /// The run's own exit code: with `--strict`, any failure counts.
     pub fn exit_as_asked(&self) -> Exit {
-        if self.strict && self.checks().any(|check| check.verdict == Verdict::Fail) {
-            Exit::Failed
-        } else {
-            self.exit()
-        }
+        if self.strict && self.has(Verdict::Fail) { Exit::Failed } else { self.exit() }
+    }
+
+    fn has(&self, verdict: Verdict) -> bool {
+        self.checks().any(|check| check.verdict == verdict)
     }
 }
 
@@ -319,6 +316,16 @@ impl CellReport {
     /// Its name in policies and folders: the label, else as in `kind-podman`.
     pub fn name(&self) -> String {
         self.label.clone().unwrap_or_else(|| format!("{}-{}", self.provider, self.runtime))
+    }
+
+    /// Its check with this `scenario/check`.
+    pub fn check(&self, id: &str) -> Option<&CheckReport> {
+        self.checks.iter().find(|check| check.id() == id)
+    }
+
+    /// Whether it has this check, which passed, if only after a race's strike.
+    pub(crate) fn has_passed(&self, id: &str) -> bool {
+        self.check(id).is_some_and(|check| check.settled().0 == Verdict::Pass)
     }
 
     /// Whether its nodes or its runtime came from the lab.

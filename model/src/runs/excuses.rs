@@ -18,10 +18,7 @@ pub(super) fn judge_again(sources: &mut [Source], built_in: &KnownFaults, users:
     let mut flaws = Vec::new();
     for whole in super::merged(sources).cells {
         // A control may be in another shard than its fault.
-        let control = |id: &str| match whole.checks.iter().find(|check| check.id() == id) {
-            Some(check) if check.settled().0 == Verdict::Pass => Control::Passed,
-            _ => Control::NotPassed,
-        };
+        let control = |id: &str| if whole.has_passed(id) { Control::Passed } else { Control::NotPassed };
         for Source { name: file, report } in &mut *sources {
             let is_early = release_of(&report.loadproof).is_none_or(|release| release <= LAST_WITHOUT_OWN_ENTRIES);
             for part in report.cells.iter_mut().filter(|part| part.name() == whole.name()) {

@@ -9,7 +9,7 @@ use strum::VariantArray;
 
 use super::{
     Part, Source,
-    words::{candidate, loaders, result},
+    words::{candidate, findings, loaders},
 };
 use crate::{
     known_faults::KnownFaults,
@@ -81,17 +81,13 @@ pub(super) fn of_a_source((index, source): (usize, &Source)) -> Vec<Flaw> {
 
 pub(super) fn of_a_cell(cell: &CellReport, parts: &[Part], built_in: &KnownFaults) -> Vec<Flaw> {
     let name = &cell.name();
-    let all = [
-        (FlawKind::MissingShard, missing_shards(name, parts)),
-        (FlawKind::DifferentCandidates, Vec::from_iter(unlike_parts(name, parts))),
-        (FlawKind::DifferentResults, contradictions(name, parts)),
-        (FlawKind::Invalid, parts.iter().flat_map(|part| nonsense(name, part)).collect()),
-        (FlawKind::TooManyStrikes, Vec::from_iter(too_many_strikes(cell, parts, built_in))),
-    ];
-    let flaws = |(kind, details): (FlawKind, Vec<String>)| {
-        details.into_iter().map(move |detail| Flaw { kind, about: About::Cell(name.clone()), detail })
-    };
-    all.into_iter().flat_map(flaws).collect()
+    let flaw = |kind| move |detail| Flaw { kind, about: About::Cell(name.clone()), detail };
+    let mut flaws = Vec::from_iter(missing_shards(name, parts).into_iter().map(flaw(FlawKind::MissingShard)));
+    flaws.extend(unlike_parts(name, parts).map(flaw(FlawKind::DifferentCandidates)));
+    flaws.extend(contradictions(name, parts).into_iter().map(flaw(FlawKind::DifferentResults)));
+    flaws.extend(parts.iter().flat_map(|part| nonsense(name, part)).map(flaw(FlawKind::Invalid)));
+    flaws.extend(too_many_strikes(cell, parts, built_in).map(flaw(FlawKind::TooManyStrikes)));
+    flaws
 }
 
 fn incomplete(Source { name, report }: &Source) -> Option<String> {
@@ -163,6 +159,7 @@ fn nonsense(name: &str, (source, cell): &Part) -> Vec<String> {
 
 /// A second run that passes must not cover up a first that failed.
 fn contradictions(name: &str, parts: &[Part]) -> Vec<String> {
+    let result = |check: &CheckReport| format!("{}{}", check.verdict, findings(check));
     let mut first_seen = BTreeMap::new();
     let mut objections = Vec::new();
     for (source, cell) in parts {

@@ -34,6 +34,12 @@ pub struct Listed {
     pub profiles: Vec<Profile>,
 }
 
+impl Listed {
+    pub(crate) fn is_in(&self, cell: &CellReport) -> bool {
+        self.cell == (cell.provider, cell.runtime)
+    }
+}
+
 /// Reports that have been read together.
 #[derive(Clone, Debug)]
 pub struct Runs {
@@ -68,6 +74,7 @@ pub(crate) fn parts_of<'a>(cell: &CellReport, sources: &'a [Source]) -> Vec<Part
     parts.filter(|(_, part)| part.name() == cell.name()).collect()
 }
 
-fn merged(sources: &[Source]) -> Report {
+/// The reports as one, with their known faults as they are stored.
+pub fn merged(sources: &[Source]) -> Report {
     Report::merged(&Vec::from_iter(sources.iter().map(|source| &source.report)))
 }

@@ -17,11 +17,6 @@ pub(crate) fn candidate(cell: &CellReport) -> String {
     }
 }
 
-pub(crate) fn result(check: &CheckReport) -> String {
-    format!("{}{}", check.verdict, findings(check))
-}
-
 pub(crate) fn findings(check: &CheckReport) -> String {
-    let ids: Vec<String> = check.finding_ids().iter().map(ToString::to_string).collect();
-    if ids.is_empty() { String::new() } else { format!(" ({})", ids.join(", ")) }
+    if check.findings.is_empty() { String::new() } else { format!(" ({})", text::joined(check.finding_ids())) }
 }

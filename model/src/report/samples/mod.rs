@@ -26,10 +26,9 @@ pub fn hostile() -> Report {
     for check in &mut cell.checks {
         (check.check, check.summary, check.reason) = (check.check.clone() + HOSTILE, hostile(), Some(hostile()));
         (check.actual_listing, check.reproducer) = (Some(hostile()), Some("javascript:alert(1)".into()));
-        check
-            .findings
-            .iter_mut()
-            .for_each(|finding| (finding.message, finding.evidence) = (hostile(), vec![hostile()]));
+        for finding in &mut check.findings {
+            (finding.message, finding.evidence) = (hostile(), vec![hostile()]);
+        }
         check.loads.iter_mut().for_each(|load| (load.command, load.output) = (hostile(), hostile()));
         if let Some(fault) = &mut check.known_fault_details {
             (fault.summary, fault.avoid, fault.link) = (hostile(), hostile(), Some("javascript:alert(1)".into()));
