@@ -13,11 +13,12 @@ pub use policy::{Policy, RequiredCell};
 
 pub use crate::runs::{Listed, Source};
 
-use self::waivers::{Tally, Waiver};
+use self::waivers::if_on_trial;
 use crate::{
     known_faults::KnownFaults,
     report::{CellReport, Report},
     runs::{self, About, Runs},
+    text,
 };
 
 /// A program that is to be released.
@@ -51,37 +52,36 @@ pub struct Terms<'a> {
 /// The merged report, with its objections. Cells that the policy does not name need not be there, but what went wrong
 /// in them counts.
 pub fn judge(sources: &[Source], terms: &Terms) -> Report {
-    let (Runs { sources, mut merged, flaws }, policy) =
-        (Runs::read(sources, terms.built_in, terms.users), terms.policy);
+    let Runs { sources, mut merged, flaws } = Runs::read(sources, terms.built_in, terms.users);
+    let policy = terms.policy;
     let place = |cell: &CellReport| policy.cells.iter().position(|wanted| wanted.name == cell.name());
     merged.cells.sort_by_key(|cell| place(cell).unwrap_or(usize::MAX));
-    let mut tally = Tally::default();
+    let mut said = Vec::new();
     for flaw in flaws {
         let is_on_trial = match &flaw.about {
             About::Source(index) => waivers::is_of_cells_on_trial(&sources[*index], policy),
             About::Cell(name) => policy.is_on_trial(name),
         };
-        tally.add([flaw.to_string()], is_on_trial.then_some(Waiver::OnTrial));
+        said.extend(if_on_trial(is_on_trial, vec![flaw.to_string()]));
     }
     for required in &policy.cells {
         let gaps = match merged.cells.iter().find(|cell| cell.name() == required.name) {
             Some(cell) => coverage::gaps(required, cell, terms.catalogue),
             None => vec![format!("missing cell: no report holds {}", required.name)],
         };
-        tally.add(gaps, required.is_on_trial.then_some(Waiver::OnTrial));
+        said.extend(if_on_trial(required.is_on_trial, gaps));
     }
     for cell in &merged.cells {
-        let parts = runs::parts_of(cell, &sources);
-        let waiver = policy.is_on_trial(&cell.name()).then_some(Waiver::OnTrial);
-        tally.add(identity::of_a_cell(cell, &parts, terms), waiver);
+        let (parts, is_on_trial) = (runs::parts_of(cell, &sources), policy.is_on_trial(&cell.name()));
         let (objections, no_worse) = results::of_a_cell(cell, &parts, terms);
-        tally.add(objections, waiver);
-        tally.add(no_worse, Some(Waiver::Baseline));
+        said.extend(if_on_trial(is_on_trial, [identity::of_a_cell(cell, &parts, terms), objections].concat()));
+        said.extend(waivers::waived("the baseline has it too", no_worse));
     }
-    let counted: Vec<CellReport> =
-        merged.cells.iter().filter(|cell| !policy.is_on_trial(&cell.name())).cloned().collect();
-    tally.add(identity::across_cells(&counted, terms), None);
+    let counted = Vec::from_iter(merged.cells.iter().filter(|cell| !policy.is_on_trial(&cell.name())).cloned());
+    said.extend(identity::across_cells(&counted, terms));
+    let (mut waived, objections) =
+        text::distinct(said).into_iter().partition(|one| one.starts_with(CellReport::WAIVED));
     // A report has no notes of its own, and a cell on trial may be missing.
-    merged.cells.iter_mut().take(1).for_each(|first| first.notes.append(&mut tally.waived));
-    Report { objections: Some(tally.objections), ..merged }
+    merged.cells.iter_mut().take(1).for_each(|first| first.notes.append(&mut waived));
+    Report { objections: Some(objections), ..merged }
 }

@@ -8,31 +8,13 @@ use crate::{
     report::{CellReport, CheckReport},
 };
 
-#[derive(Clone, Copy, strum::Display)]
-pub(super) enum Waiver {
-    #[strum(serialize = "its cell is on trial")]
-    OnTrial,
-    #[strum(serialize = "the baseline has it too")]
-    Baseline,
+/// The objections as they are, or waived if their cell is on trial.
+pub(super) fn if_on_trial(is_on_trial: bool, objections: Vec<String>) -> Vec<String> {
+    if is_on_trial { waived("its cell is on trial", objections) } else { objections }
 }
 
-/// Each objection once.
-#[derive(Default)]
-pub(super) struct Tally {
-    pub(super) objections: Vec<String>,
-    pub(super) waived: Vec<String>,
-}
-
-impl Tally {
-    pub(super) fn add(&mut self, objections: impl IntoIterator<Item = String>, waiver: Option<Waiver>) {
-        for objection in objections {
-            let (list, line) = match waiver {
-                Some(waiver) => (&mut self.waived, format!("{}{waiver}: {objection}", CellReport::WAIVED)),
-                None => (&mut self.objections, objection),
-            };
-            list.extend((!list.contains(&line)).then_some(line));
-        }
-    }
+pub(super) fn waived(why: &str, objections: Vec<String>) -> Vec<String> {
+    objections.iter().map(|objection| format!("{}{why}: {objection}", CellReport::WAIVED)).collect()
 }
 
 /// A run that could not set its cell up names none. Only the folder of the matrix's artifact then tells which it was.
