@@ -37,25 +37,24 @@ impl Claim {
             matches!(finding.id, FindingId::Missing | FindingId::Stale | FindingId::Incomplete)
                 && wanted.iter().any(is_of_this_load)
         };
-        let is_missing = |finding: &Finding| finding.id == FindingId::Missing && has_not_arrived(finding);
+        let is_one_missing = judgement.findings.iter().any(|one| one.id == FindingId::Missing && has_not_arrived(one));
         let ending = &self.ending;
         if self.status.is_some_and(|status| status >= CRASHED) && self.promise != Promise::Loads {
             judgement.doubts.push(format!("the loader {ending}, which is a crash and not a refusal"));
         }
+        let blame = |id, what: &str| Some(Finding::new(id, format!("the loader {what}")));
         let verdict = match (self.status, self.promise) {
-            (None, _) => Some((FindingId::Hung, format!("the loader {ending}"))),
+            (None, _) => blame(FindingId::Hung, ending),
             (Some(0), Promise::MustRefuse) => {
-                Some((FindingId::FalseSuccess, "the loader exited 0 for a load that cannot have worked".to_owned()))
+                blame(FindingId::FalseSuccess, "exited 0 for a load that cannot have worked")
             }
-            (Some(0), _) if judgement.findings.iter().any(is_missing) => {
-                Some((FindingId::FalseSuccess, "the loader exited 0, but an image did not arrive".to_owned()))
-            }
+            (Some(0), _) if is_one_missing => blame(FindingId::FalseSuccess, "exited 0, but an image did not arrive"),
             (Some(0), _) | (_, Promise::MustRefuse) => None,
             _ if judgement.findings.is_empty() && judgement.doubts.is_empty() => {
-                Some((FindingId::FalseFailure, format!("the loader {ending}, although every image arrived")))
+                blame(FindingId::FalseFailure, &format!("{ending}, although every image arrived"))
             }
             (_, Promise::Loads) if !judgement.findings.is_empty() => {
-                Some((FindingId::LoadFailed, format!("the loader {ending} on valid input")))
+                blame(FindingId::LoadFailed, &format!("{ending} on valid input"))
             }
             _ => None,
         };
@@ -63,6 +62,6 @@ impl Claim {
         if self.status != Some(0) {
             judgement.findings.retain(|finding| !has_not_arrived(finding));
         }
-        judgement.findings.extend(verdict.map(|(id, message)| Finding::new(id, message)));
+        judgement.findings.extend(verdict);
     }
 }

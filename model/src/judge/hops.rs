@@ -18,13 +18,11 @@ pub fn judge(reference: &str, hops: &[Hop]) -> Option<Finding> {
     let Hop { place, names } = hops.iter().find(|hop| hop.names.iter().all(|name| lookup_name(name) != full))?;
     let is_start = |cut: &&str| !cut.is_empty() && (reference.starts_with(cut) || full.starts_with(cut));
     // A name that has lost its tag gets `latest` from whoever completes it.
-    let cut = names.iter().map(|name| name.trim_end_matches(":latest")).find(is_start);
-    let finding = match cut {
-        Some(cut) => {
-            Finding::new(FindingId::Truncated, format!("{reference} was cut at {} characters in {place}", cut.len()))
-        }
-        None => Finding::new(FindingId::Misnamed, format!("{reference} became another name in {place}")),
+    let (id, what) = match names.iter().map(|name| name.trim_end_matches(":latest")).find(is_start) {
+        Some(cut) => (FindingId::Truncated, format!("was cut at {} characters", cut.len())),
+        None => (FindingId::Misnamed, "became another name".to_owned()),
     };
+    let finding = Finding::new(id, format!("{reference} {what} in {place}"));
     Some(finding.about(reference).because(format!("{place} has [{}]", names.join(", "))))
 }
 
@@ -43,24 +41,17 @@ mod tests {
 
     use super::*;
 
-    fn judged(names: [&str; 2]) -> Option<Finding> {
-        let hop = |(place, name): (&'static str, &str)| Hop { place, names: vec![name.to_owned()] };
-        judge("aa/bbbb/cc:v12", &Vec::from_iter(["the first", "the second"].into_iter().zip(names).map(hop)))
-    }
-
-    #[test]
-    fn the_full_spelling_is_the_same_reference() {
-        assert_eq!(judged(["aa/bbbb/cc:v12", "docker.io/aa/bbbb/cc:v12"]), None);
-    }
-
     #[rstest]
-    #[case(["aa/bbbb/", "aa/b"], "was cut at 8 characters in the first")]
-    #[case(["aa/bbbb/cc:v12", "aa/bbbb/cc:v1"], "was cut at 13 characters in the second")]
-    #[case(["docker.io/aa/bb:latest", ""], "was cut at 15 characters in the first")]
-    #[case(["aa/bbbb/cc:v12", "aa/bbbb/cc:v123"], "became another name in the second")]
-    #[case(["", ""], "became another name in the first")]
-    fn the_first_hop_that_differs_is_blamed(#[case] names: [&str; 2], #[case] blame: &str) {
-        assert_eq!(judged(names).unwrap().message, format!("aa/bbbb/cc:v12 {blame}"));
+    #[case::the_full_spelling(["aa/bbbb/cc:v12", "docker.io/aa/bbbb/cc:v12"], None)]
+    #[case(["aa/bbbb/", "aa/b"], Some("was cut at 8 characters in the first"))]
+    #[case(["aa/bbbb/cc:v12", "aa/bbbb/cc:v1"], Some("was cut at 13 characters in the second"))]
+    #[case(["docker.io/aa/bb:latest", ""], Some("was cut at 15 characters in the first"))]
+    #[case(["aa/bbbb/cc:v12", "aa/bbbb/cc:v123"], Some("became another name in the second"))]
+    #[case(["", ""], Some("became another name in the first"))]
+    fn the_first_hop_that_differs_is_blamed(#[case] names: [&str; 2], #[case] blame: Option<&str>) {
+        let hop = |place, name: &str| Hop { place, names: vec![name.to_owned()] };
+        let finding = judge("aa/bbbb/cc:v12", &[hop("the first", names[0]), hop("the second", names[1])]);
+        assert_eq!(finding.map(|finding| finding.message), blame.map(|blame| format!("aa/bbbb/cc:v12 {blame}")));
     }
 
     #[test]

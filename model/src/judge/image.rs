@@ -22,18 +22,18 @@ pub(super) fn judge(wanted: &Wanted, all: &[Wanted], evidence: &Evidence, judgem
     if evidence.store.is_none() && outcome.is_none() {
         judgement.doubts.push(format!("no witness saw {} on {}", wanted.name, evidence.node));
     }
-    let by_store =
-        evidence.store.as_ref().and_then(|store| case.by_store(store)).map(|found| found.seen_by(Witness::Store));
-    let by_pod = outcome.and_then(|outcome| case.by_pod(outcome)).map(|found| found.seen_by(Witness::Pod));
-    let finding = match (by_store, by_pod) {
+    let by_store = evidence.store.as_ref().and_then(|store| case.by_store(store));
+    let finding = match (by_store, outcome.and_then(|outcome| case.by_pod(outcome))) {
         // The store names the cause, and the pod shows its effect.
         (Some(mut cause), Some(effect)) => {
             cause.evidence.extend(effect.evidence);
-            Some(cause.seen_by(Witness::Pod))
+            cause.seen_by(Witness::Store).seen_by(Witness::Pod)
         }
-        (by_store, by_pod) => by_store.or(by_pod),
+        (Some(cause), None) => cause.seen_by(Witness::Store),
+        (None, Some(effect)) => effect.seen_by(Witness::Pod),
+        (None, None) => return,
     };
-    judgement.findings.extend(finding.map(|finding| finding.on(&evidence.node).about(&wanted.name)));
+    judgement.findings.push(finding.on(&evidence.node).about(&wanted.name));
 }
 
 pub(super) fn is_foreign(details: &Details, platform: &str) -> bool {
@@ -80,28 +80,20 @@ impl Sighting<'_> {
             let finding = self.other_content(|content| content.id == image.id);
             return Some(finding.because(format!("ID {}, expected {}", short_id(&image.id), short_id(&expected.id))));
         }
-        let lacks = details
-            .lacks
-            .or_else(|| image.is_none().then(|| "containerd has the name, but the CRI list has not".to_owned()));
-        lacks.map(|lacks| {
-            self.finding(FindingId::Incomplete, "is listed, but its content is not all there").because(lacks)
-        })
+        let unlisted = image.is_none().then(|| "containerd has the name, but the CRI list has not".to_owned());
+        let lacks = details.lacks.or(unlisted)?;
+        Some(self.finding(FindingId::Incomplete, "is listed, but its content is not all there").because(lacks))
     }
 
     fn by_pod(&self, outcome: &ContainerFate) -> Option<Finding> {
         let marker = self.wanted.content.as_ref().and_then(|content| content.marker.as_ref());
         let unrunnable =
             |message: &str| self.finding(FindingId::Unrunnable, "is listed, but a pod cannot run it").because(message);
+        let must_be_absent = self.wanted.expectation == Expectation::Absent;
         match outcome {
             ContainerFate::Unsure(_) => None,
-            ContainerFate::NeverPull | ContainerFate::PullFailed(_)
-                if self.wanted.expectation == Expectation::Absent =>
-            {
-                None
-            }
-            _ if self.wanted.expectation == Expectation::Absent => {
-                Some(self.unexpected().because("the kubelet found it"))
-            }
+            ContainerFate::NeverPull | ContainerFate::PullFailed(_) if must_be_absent => None,
+            _ if must_be_absent => Some(self.unexpected().because("the kubelet found it")),
             ContainerFate::Printed(line) => marker.filter(|marker| *marker != line).map(|_| {
                 self.other_content(|content| content.marker.as_ref() == Some(line))
                     .because(format!("the pod printed {line:?}"))
@@ -145,21 +137,17 @@ impl Sighting<'_> {
     }
 
     fn gone(&self) -> Finding {
-        let collected = self.evidence.collection.as_ref().zip(self.wanted.content.as_ref());
-        match collected
-            .and_then(|(collection, content)| Some((collection.removal_of(&content.id)?, &collection.thresholds)))
+        if let Some((collection, content)) = self.evidence.collection.as_ref().zip(self.wanted.content.as_ref())
+            && let Some(line) = collection.removal_of(&content.id)
         {
-            Some((line, thresholds)) => self
-                .finding(
-                    FindingId::GarbageCollected,
-                    "was collected by this node's own kubelet; no other cluster is to blame",
-                )
+            let collected = "was collected by this node's own kubelet; no other cluster is to blame";
+            self.finding(FindingId::GarbageCollected, collected)
                 .because(format!("the kubelet logged: {line}"))
-                .because(format!("its thresholds: {thresholds}")),
-            None if self.wanted.expectation == Expectation::Stays => {
-                self.finding(FindingId::Removed, "was on the node, and is gone")
-            }
-            None => self.finding(FindingId::Missing, "is not on the node"),
+                .because(format!("its thresholds: {}", collection.thresholds))
+        } else if self.wanted.expectation == Expectation::Stays {
+            self.finding(FindingId::Removed, "was on the node, and is gone")
+        } else {
+            self.finding(FindingId::Missing, "is not on the node")
         }
     }
 

@@ -4,28 +4,22 @@ use std::collections::BTreeSet;
 
 use crate::{
     finding::{Finding, FindingId, Witness},
-    reference::{Reference, is_image_id, is_import_name},
+    reference::{Malformed, Reference, is_image_id, is_import_name},
     witness::store::Store,
 };
 
 /// A finding for each name that is neither a reference nor an ID.
 pub fn malformed_names<'a>(node: &str, witness: Witness, names: impl IntoIterator<Item = &'a str>) -> Vec<Finding> {
     let names: BTreeSet<&str> = names.into_iter().filter(|name| !is_image_id(name)).collect();
+    let finding = |error: Malformed| Finding::new(FindingId::MalformedName, error.to_string()).about(&error.text);
     let errors = names.into_iter().filter_map(|name| name.parse::<Reference>().err());
-    errors
-        .map(|error| {
-            Finding::new(FindingId::MalformedName, error.to_string()).on(node).about(&error.text).seen_by(witness)
-        })
-        .collect()
+    errors.map(|error| finding(error).on(node).seen_by(witness)).collect()
 }
 
 /// Names in the store that were probably meant to be `name`: other spellings of it, and other names of the image `id`.
 pub fn near_names(name: &str, id: Option<&str>, store: &Store) -> Vec<String> {
     let Ok(wanted) = name.parse::<Reference>() else { return Vec::new() };
     let short_path = |reference: &Reference| reference.path.trim_start_matches("library/").to_owned();
-    let tag = |reference: &Reference| {
-        reference.tag.clone().or_else(|| reference.digest.is_none().then(|| "latest".to_owned()))
-    };
     let (image, word) = (id.and_then(|id| store.image(id)), last_word(name));
     let is_near = |stored: &&String| {
         let has_the_content = image.is_some_and(|image| image.has_name(stored));
@@ -38,7 +32,8 @@ pub fn near_names(name: &str, id: Option<&str>, store: &Store) -> Vec<String> {
             other.repository() == wanted.repository() || (is_local && short_path(&other) == short_path(&wanted));
         let same_version = match &wanted.digest {
             Some(_) => other.digest == wanted.digest,
-            None => tag(&other) == tag(&wanted),
+            // A name with only a digest does not stand for `latest`.
+            None => (other.tag.is_some() || other.digest.is_none()) && other.tag_or_latest() == wanted.tag_or_latest(),
         };
         (same_place && same_version) || has_the_content
     };

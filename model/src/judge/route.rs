@@ -63,10 +63,9 @@ pub fn judge(image: &Reference, address: &str, traffic: &Traffic) -> Option<Find
     let misrouted = |how: String| Finding::new(FindingId::PullMisrouted, format!("the pull of {image} {how}"));
     if let Some(request) = traffic.at_proxy.iter().find(|request| request.is_for_the_manifest_of(image)) {
         let finding = misrouted("went to the proxy, not straight to the registry".to_owned());
-        return Some(finding.because(format!("the proxy recorded {request}")).because(format!(
-            "NO_PROXY must list the name {}: a subnet does not cover the names that resolve into it",
-            request.host()
-        )));
+        let host = request.host();
+        let fix = format!("NO_PROXY must list the name {host}: a subnet does not cover the names that resolve into it");
+        return Some(with_requests(finding, [request]).because(fix));
     }
     if traffic.at_registry.iter().any(|request| request.is_for_the_manifest_of(image)) {
         return None;
@@ -83,32 +82,26 @@ pub(super) fn with_requests<'a>(finding: Finding, requests: impl IntoIterator<It
 
 #[cfg(test)]
 mod tests {
+    use rstest::rstest;
+
     use super::*;
 
-    fn judged(at_registry: &[&str], at_proxy: &[&str]) -> Option<Finding> {
-        let parse = |lines: &[&str]| lines.iter().copied().filter_map(Request::parse).collect();
-        let traffic = Traffic { at_registry: parse(at_registry), at_proxy: parse(at_proxy) };
-        judge(&"team/app:v1".parse().unwrap(), "mirror:5000", &traffic)
-    }
-
     const SERVED: &str = "HEAD /v2/team/app/manifests/v1?ns=docker.io HTTP/1.1";
+    const TO_THE_HUB: &str = "CONNECT registry-1.docker.io:443";
 
-    #[test]
-    fn another_checks_request_does_not_count_against_a_pull_that_the_mirror_served() {
-        assert_eq!(judged(&[SERVED], &["CONNECT registry-1.docker.io:443"]), None);
-    }
-
-    #[test]
-    fn a_pull_past_the_mirror_shows_where_it_went() {
-        let finding = judged(&["HEAD /v2/team/app/manifests/v10"], &["CONNECT registry-1.docker.io:443"]).unwrap();
-        assert_eq!(finding.id, FindingId::PullMisrouted);
-        assert_eq!(finding.evidence, ["the proxy recorded CONNECT registry-1.docker.io:443"]);
-    }
-
-    #[test]
-    fn a_pull_that_tried_the_proxy_first_is_misrouted_and_names_what_no_proxy_lacks() {
-        let finding = judged(&[SERVED], &["HEAD http://mirror:5000/v2/team/app/manifests/v1?"]).unwrap();
-        assert!(finding.evidence[1].starts_with("NO_PROXY must list the name mirror:"), "{finding:?}");
+    #[rstest]
+    #[case::served_beside_another_checks_request(SERVED, TO_THE_HUB, None)]
+    #[case::past_the_mirror("HEAD /v2/team/app/manifests/v10", TO_THE_HUB, Some(""))]
+    #[case::the_proxy_first(
+        SERVED,
+        "HEAD http://mirror:5000/v2/team/app/manifests/v1?",
+        Some("NO_PROXY must list the name mirror: a subnet does not cover the names that resolve into it")
+    )]
+    fn a_misrouted_pull_shows_its_way(#[case] served: &str, #[case] proxied: &str, #[case] advice: Option<&str>) {
+        let [at_registry, at_proxy] = [served, proxied].map(|line| Vec::from_iter(Request::parse(line)));
+        let finding = judge(&"team/app:v1".parse().unwrap(), "mirror:5000", &Traffic { at_registry, at_proxy });
+        let expected = advice.map(|advice| (FindingId::PullMisrouted, format!("the proxy recorded {proxied}{advice}")));
+        assert_eq!(finding.map(|finding| (finding.id, finding.evidence.concat())), expected);
     }
 
     #[test]

@@ -59,13 +59,11 @@ impl PullRecords {
         let record = self.0.iter().find(|record| record.image_ref.trim_start_matches("sha256:") == digits)?;
         let repository = |name: &str| name.parse::<Reference>().ok().map(|reference| reference.repository());
         let pulls = || record.credential_mapping.iter().flatten();
-        match pulls().find(|(pulled, _)| repository(pulled) == repository(name)) {
-            Some((_, credentials)) if credentials.node_pods_accessible => None,
-            Some((_, credentials)) => {
-                Some(Refusal::NeedsCredentials(credentials.kubernetes_secrets.clone().unwrap_or_default()))
-            }
-            None => Some(Refusal::OtherRepository(pulls().map(|(pulled, _)| pulled.clone()).collect())),
-        }
+        let Some((_, credentials)) = pulls().find(|(pulled, _)| repository(pulled) == repository(name)) else {
+            return Some(Refusal::OtherRepository(pulls().map(|(pulled, _)| pulled.clone()).collect()));
+        };
+        let secrets = credentials.kubernetes_secrets.clone().unwrap_or_default();
+        (!credentials.node_pods_accessible).then_some(Refusal::NeedsCredentials(secrets))
     }
 }
 
