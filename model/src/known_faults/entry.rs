@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use crate::{
     cell::{Client, ImageStore, NodeOrigin, ProviderKind, RuntimeKind},
     finding::{Finding, FindingId, Witness},
-    report::{CellReport, CheckReport, FaultDetails},
+    report::{CellReport, CheckReport},
     text,
 };
 
@@ -138,11 +138,6 @@ impl KnownFault {
             let least = self.good_loads.filter(|least| good_loads < *least)?;
             Some(format!("{} brought every image, and that spares at least {least}", text::count(good_loads, "load")))
         }
-    }
-
-    pub(crate) fn details(&self) -> FaultDetails {
-        let expires = self.expires.map(|date| date.to_string());
-        FaultDetails { summary: self.summary.clone(), link: self.link.clone(), avoid: self.avoid.clone(), expires }
     }
 
     pub(super) fn for_failure(cell: &CellReport, check: &CheckReport) -> Self {

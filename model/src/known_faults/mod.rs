@@ -29,13 +29,10 @@ impl KnownFaults {
         let file = UserFile::new(file_name, text);
         let list: Self = file.parse()?;
         for (fault, places) in list.iter().zip(file.parse::<Places>()?.fault) {
-            for named in
-                places.checks.get_ref().iter().filter(|id| id.get_ref() != entry::ANY_CHECK).chain(&places.control)
-            {
-                if !known_checks.contains(named.get_ref()) {
-                    let known = known_checks.iter().map(String::as_str);
-                    return Err(file.error_at(named.span(), text::unknown("check", named.get_ref(), known)));
-                }
+            let named = places.checks.get_ref().iter().filter(|id| id.get_ref() != entry::ANY_CHECK);
+            if let Some(id) = named.chain(&places.control).find(|id| !known_checks.contains(id.get_ref())) {
+                let known = known_checks.iter().map(String::as_str);
+                return Err(file.error_at(id.span(), text::unknown("check", id.get_ref(), known)));
             }
             let own_control = places.control.filter(|control| fault.checks.contains(control.get_ref()));
             let has_evidence = fault.loader_says.is_some() || fault.engine_shows.is_some();
@@ -89,10 +86,9 @@ impl KnownFaults {
 
 /// Entries that would make each new failure of this report a known fault, in its own cell only. Empty if there is none.
 pub fn entries_for_new_failures(report: &Report) -> String {
-    let mut faults: Vec<KnownFault> = Vec::new();
+    let is_listable = |check: &&CheckReport| check.is_new_failure() && !check.provoked && !check.findings.is_empty();
+    let mut faults = Vec::new();
     for cell in &report.cells {
-        let is_listable =
-            |check: &&CheckReport| check.is_new_failure() && !check.provoked && !check.findings.is_empty();
         faults.extend(cell.checks.iter().filter(is_listable).map(|check| KnownFault::for_failure(cell, check)));
     }
     if faults.is_empty() {

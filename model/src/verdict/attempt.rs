@@ -2,19 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{Attempt, CheckRecord, Control, Decision, Ending, Rules, listing};
+use super::{Attempt, CheckRecord, Control, Controls, Decision, Ending, Rules, listing};
 use crate::{
     finding::FindingId,
     known_faults::KnownFault,
     report::{CheckReport, Verdict},
+    text,
 };
 
-pub(super) fn decide(
-    record: &CheckRecord,
-    attempt: &Attempt,
-    rules: &Rules,
-    control: &dyn Fn(&str) -> Control,
-) -> Decision {
+pub(super) fn decide(record: &CheckRecord, attempt: &Attempt, rules: &Rules, control: Controls) -> Decision {
     let mut report = by_findings(record, attempt);
     if attempt.ending != Ending::Whole || report.verdict == Verdict::Error {
         return Decision { report, snapshot: None };
@@ -41,7 +37,7 @@ pub(super) fn decide(
 }
 
 /// Holds a stored failure to the user's list, as its run would have.
-pub(crate) fn reconsider(report: &mut CheckReport, rules: &Rules, control: &dyn Fn(&str) -> Control) {
+pub(crate) fn reconsider(report: &mut CheckReport, rules: &Rules, control: Controls) {
     let [built_in, mut users] = rules.expected(&report.id());
     let is_amended = rules.users.expected(rules.cell, &report.id()).iter().any(|own| is_named(own, report));
     // A race is told from a loss by another attempt, which only a run can make.
@@ -59,6 +55,7 @@ fn is_named(fault: &KnownFault, report: &CheckReport) -> bool {
 /// The attempt's report, with no fault or snapshot taken into account.
 pub(super) fn by_findings(record: &CheckRecord, attempt: &Attempt) -> CheckReport {
     let (found, provoked) = (BTreeSet::from_iter(attempt.findings.iter().map(|finding| finding.id)), &record.provokes);
+    let list = |ids: &BTreeSet<FindingId>| if ids.is_empty() { "nothing".to_owned() } else { text::joined(ids) };
     let (verdict, reason) = match &attempt.ending {
         Ending::Skipped(reason) if found.is_empty() => (Verdict::Skip, Some(reason.clone())),
         // With findings too: a node that died in the middle of a check would otherwise pose as a fault of the loader.
@@ -89,11 +86,7 @@ pub(super) fn by_findings(record: &CheckRecord, attempt: &Attempt) -> CheckRepor
 }
 
 /// The last entry that explains a failure. Of one that only resembles it, the report says why that is not enough.
-fn recognised<'a>(
-    faults: &[&'a KnownFault],
-    report: &mut CheckReport,
-    control: &dyn Fn(&str) -> Control,
-) -> Option<&'a KnownFault> {
+fn recognised<'a>(faults: &[&'a KnownFault], report: &mut CheckReport, control: Controls) -> Option<&'a KnownFault> {
     let alike = faults.iter().rev().filter(|fault| report.verdict == Verdict::Fail && fault.resembles(report));
     for fault in Vec::from_iter(alike) {
         let looks = |but: &str| format!("it looks like {}, but {but}", fault.id);
@@ -111,11 +104,4 @@ fn recognised<'a>(
         }
     }
     None
-}
-
-fn list(ids: &BTreeSet<FindingId>) -> String {
-    match ids.len() {
-        0 => "nothing".to_owned(),
-        _ => ids.iter().map(ToString::to_string).collect::<Vec<String>>().join(", "),
-    }
 }

@@ -17,6 +17,7 @@ pub use record::{Attempt, CellRecord, CheckRecord, Ending, LoadRecord};
 use crate::{
     known_faults::{KnownFault, KnownFaults},
     report::{CellReport, CheckReport, FaultDetails, Verdict},
+    text,
 };
 
 /// A race that strikes one check in fifty strikes some check of a hundred twice in a row in one run of 25.
@@ -49,6 +50,9 @@ pub enum Control {
     CouldNotTell,
 }
 
+/// Answers for the ids that [`Rules::controls`] gives.
+pub type Controls<'a> = &'a dyn Fn(&str) -> Control;
+
 /// A check's verdict.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
@@ -58,8 +62,8 @@ pub struct Decision {
     pub snapshot: Option<String>,
 }
 
-/// The verdict of a check. `control` answers for the ids that [`Rules::controls`] gives.
-pub fn decide(record: &CheckRecord, rules: &Rules, control: &dyn Fn(&str) -> Control) -> Decision {
+/// The verdict of a check.
+pub fn decide(record: &CheckRecord, rules: &Rules, control: Controls) -> Decision {
     let mut struck = Vec::new();
     for (index, attempt) in record.attempts.iter().enumerate() {
         match race::strike(record, attempt, index + 1, rules) {
@@ -87,8 +91,8 @@ pub fn wants_another_attempt(record: &CheckRecord, rules: &Rules) -> bool {
 
 /// What a user's entry says of this check, so that the report can be read without the list.
 pub(crate) fn own_entry(id: &str, cell: &CellReport, check: &CheckReport) -> String {
-    let ids = Vec::from_iter(check.unstruck_ids().iter().map(ToString::to_string));
-    let findings = if ids.is_empty() { "a race".to_owned() } else { ids.join(", ") };
+    let ids = check.unstruck_ids();
+    let findings = if ids.is_empty() { "a race".to_owned() } else { text::joined(ids) };
     format!("{OWN_ENTRY}{id} for {} with {} on {} ({findings})", check.id(), cell.provider, cell.runtime)
 }
 
@@ -120,16 +124,18 @@ impl<'a> Rules<'a> {
     /// Marks a check as this fault, with what the user's last entry of that id says.
     fn excuse(&self, check: &mut CheckReport, fault: &KnownFault) {
         let amendments = self.users.expected(self.cell, &check.id());
-        let own = amendments.into_iter().rfind(|own| own.id == fault.id).unwrap_or(fault).details();
-        let or_ours = |own: String, ours: &String| if own.is_empty() { ours.clone() } else { own };
-        let (summary, avoid) = (or_ours(own.summary, &fault.summary), or_ours(own.avoid, &fault.avoid));
-        let expires = own.expires.or(fault.details().expires);
+        let own = amendments.into_iter().rfind(|own| own.id == fault.id).unwrap_or(fault);
+        let or_ours = |own: &str, ours: &str| if own.is_empty() { ours } else { own }.to_owned();
         let note = own_entry(&fault.id, self.cell, check);
         if self.users.iter().any(|own| std::ptr::eq(own, fault)) && !check.notes.contains(&note) {
             check.notes.push(note);
         }
         check.known_fault = Some(fault.id.clone());
-        check.known_fault_details =
-            Some(FaultDetails { summary, link: own.link.or(fault.link.clone()), avoid, expires });
+        check.known_fault_details = Some(FaultDetails {
+            summary: or_ours(&own.summary, &fault.summary),
+            link: own.link.clone().or(fault.link.clone()),
+            avoid: or_ours(&own.avoid, &fault.avoid),
+            expires: own.expires.or(fault.expires).map(|date| date.to_string()),
+        });
     }
 }
