@@ -91,12 +91,9 @@ fn title(cell: &CellReport, check: &CheckReport) -> String {
 }
 
 fn got(check: &CheckReport) -> String {
-    let mut bare = CheckReport::new(&check.scenario, &check.check, check.verdict);
-    bare.findings.clone_from(&check.findings);
-    let mut lines = describe::check_details(&bare, Path::new(""));
+    let mut lines = describe::finding_lines(&check.findings, true);
     for load in &check.loads {
-        let ending = load.status.map_or("did not end".to_owned(), |status| format!("exited {status}"));
-        lines.extend([String::new(), format!("The load {ending}:"), load.output.clone()]);
+        lines.extend([String::new(), format!("The load {}:", describe::ending(load)), load.output.clone()]);
     }
     let listing = check.actual_listing.iter().map(|listing| format!("\nThe nodes list:\n\n{}\n", fenced(listing)));
     format!("{}\n{}", fenced(&lines.join("\n")), String::from_iter(listing))
@@ -110,28 +107,24 @@ fn expected(check: &CheckReport) -> String {
 }
 
 fn steps(script: &str, cell: &CellReport, folder: &Path) -> String {
-    let mut lines: Vec<String> = script.lines().filter_map(bare_command).collect();
+    let lines: Vec<String> = script.lines().filter_map(bare_command).collect();
     if lines.is_empty() {
         return "There is no script for this check.\n".to_owned();
     }
-    for line in &mut lines {
-        *line = line
-            .replace("\"$provider\"", &cell.provider.to_string())
-            .replace("\"$runtime\"", &cell.runtime.to_string());
-    }
-    let config = stored::text(&folder.join("cluster.yaml")).into_iter();
-    let config = config
-        .map(|config| format!("\n<details><summary>cluster.yaml</summary>\n\n{}\n\n</details>\n", fenced(&config)));
+    let (provider, runtime) = (cell.provider.to_string(), cell.runtime.to_string());
+    let commands = fenced(&lines.join("\n").replace("\"$provider\"", &provider).replace("\"$runtime\"", &runtime));
+    let folded =
+        |config: String| format!("\n<details><summary>cluster.yaml</summary>\n\n{}\n\n</details>\n", fenced(&config));
+    let config = stored::text(&folder.join("cluster.yaml")).map(folded).unwrap_or_default();
     format!(
         "The attached folder has the images, and `sh reproduce.sh` runs all of this and removes the cluster. \
-         It exits 1 while the fault exists.\n\n{}\n{}",
-        fenced(&lines.join("\n")),
-        String::from_iter(config)
+         It exits 1 while the fault exists.\n\n{commands}\n{config}"
     )
 }
 
 /// A line of a reproducer as one would type it, if it does something that matters.
 fn bare_command(line: &str) -> Option<String> {
+    const VARIABLES: [&str; 4] = ["cluster=", "node_image=", "helper_image=", "socket="];
     let (verb, rest) = line.split_once(' ').unwrap_or((line, ""));
     match verb {
         "run" => Some(rest.to_owned()),
@@ -145,23 +138,16 @@ fn bare_command(line: &str) -> Option<String> {
             Some(format!("kubectl run {pod} {flags} --image {} --overrides {place} # should {should}", quote(&image)))
         }
         "cannot_tell" => Some(format!("# {}", shlex::split(rest)?.concat())),
-        _ if line.starts_with("jobs=") || line.starts_with("export KUBECONFIG") => None,
+        _ if line.starts_with("export KUBECONFIG") => None,
         "export" | "mkdir" | "env" | "\"$provider\"" => Some(line.to_owned()),
-        _ => ["cluster=", "node_image=", "helper_image=", "socket="]
-            .iter()
-            .any(|variable| line.starts_with(variable))
-            .then(|| line.to_owned()),
+        _ => VARIABLES.iter().any(|variable| line.starts_with(variable)).then(|| line.to_owned()),
     }
 }
 
 fn remarks(cell: &CellReport, check: &CheckReport) -> String {
     let mut lines = vec![format!("Found by the check {} of loadproof.", check.id())];
-    lines.extend(cell.used_the_lab().then(|| {
-        format!(
-            "The {} nodes ran in loadproof's lab, which puts runtimes and nodes together from packages.",
-            cell.nodes
-        )
-    }));
+    let lab = "loadproof's lab, which puts runtimes and nodes together from packages";
+    lines.extend(cell.used_the_lab().then(|| format!("The {} nodes ran in {lab}.", cell.nodes)));
     lines.extend(cell.stand_ins.iter().map(|(part, instead)| format!("In place of {part} ran {instead}.")));
     lines.extend(check.known_fault_details.iter().map(|fault| format!("To avoid it: {}.", fault.avoid)));
     markdown::escape(&lines.join(" ")) + "\n"
@@ -184,10 +170,7 @@ fn fenced(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use loadproof_model::finding::{
-        Finding,
-        FindingId::{self, *},
-    };
+    use loadproof_model::finding::{Finding, FindingId, FindingId::*};
     use rstest::rstest;
 
     use super::*;

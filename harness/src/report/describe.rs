@@ -8,7 +8,7 @@ use loadproof_model::{
     text,
 };
 
-use super::{CellReport, CheckReport, LoadReport, Report, Verdict};
+use super::{CellReport, CheckReport, LoadReport, Verdict};
 
 /// A verdict together with what is known about it, from best to worst. In capitals if it asks for attention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -51,7 +51,7 @@ pub(super) fn cell_title(cell: &CellReport) -> String {
     let store = if cell.image_store == Some(ImageStore::Containerd) { " with the containerd image store" } else { "" };
     let parts = [("Kubernetes", &cell.kubernetes_version), ("containerd", &cell.containerd_version)];
     let known = parts.iter().filter(|(_, version)| !version.is_empty());
-    let parts = known.map(|(part, version)| format!("{part} {version}")).collect::<Vec<_>>().join(", ");
+    let parts = text::joined(known.map(|(part, version)| format!("{part} {version}")));
     let parts = if parts.is_empty() { parts } else { format!(" ({parts})") };
     let (provider, version, nodes) = (cell.provider, &cell.provider_version, cell.nodes);
     format!("{label}{provider} {version} on {}{store}, {nodes} nodes{parts}", runtime.trim_end())
@@ -73,7 +73,7 @@ pub(super) fn cell_facts(cell: &CellReport) -> Vec<String> {
 
 /// The few words beside a check's name.
 pub(super) fn check_brief(check: &CheckReport) -> String {
-    let ids = check.finding_ids().iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let ids = text::joined(check.finding_ids());
     let reason = check.reason.as_deref().and_then(|reason| reason.lines().next()).unwrap_or_default();
     let brief = match (check.verdict, &check.known_fault) {
         (Verdict::Fail, Some(fault)) => fault,
@@ -94,21 +94,13 @@ pub(super) fn check_brief(check: &CheckReport) -> String {
 pub(super) fn check_details(check: &CheckReport, out_dir: &Path) -> Vec<String> {
     let mut lines = Vec::new();
     if check.flaky {
-        let rounds = check.rounds.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let rounds = text::joined(&check.rounds);
         lines.push(format!("flaky: the verdict or the findings varied between rounds ({rounds})"));
     }
     let in_brief = usize::from(check.verdict == Verdict::Skip);
     lines.extend(check.reason.iter().flat_map(|reason| reason.lines().skip(in_brief)).map(str::to_owned));
     let went_wrong = matches!(check.verdict, Verdict::Fail | Verdict::Error);
-    for group in same_findings(&check.findings) {
-        let Finding { id, message, image, strike, .. } = group[0];
-        let id = strike.as_ref().map_or(id.to_string(), |strike| format!("{id}, in attempt {}", strike.attempt));
-        let what = if message.is_empty() { image.as_ref().unwrap_or(message) } else { message };
-        lines.push(if what.is_empty() { id } else { format!("{id}: {what}") });
-        if went_wrong {
-            lines.extend(evidence_lines(&group));
-        }
-    }
+    lines.extend(finding_lines(&check.findings, went_wrong));
     if went_wrong {
         lines.extend(check.loads.iter().flat_map(load_lines));
     }
@@ -179,29 +171,21 @@ fn harm_of(finding: FindingId) -> Option<&'static str> {
     })
 }
 
-/// Each check of the report once, with its result in each cell. A scenario's checks stay together.
-pub(super) fn matrix(report: &Report) -> Vec<(&CheckReport, Vec<Option<&CheckReport>>)> {
-    let mut rows: Vec<(&CheckReport, Vec<Option<&CheckReport>>)> = Vec::new();
-    for (column, cell) in report.cells.iter().enumerate() {
-        for check in &cell.checks {
-            let is_same = |first: &CheckReport| first.scenario == check.scenario && first.check == check.check;
-            let row = rows.iter().position(|(first, _)| is_same(first)).unwrap_or_else(|| {
-                let last_of_scenario = rows.iter().rposition(|(first, _)| first.scenario == check.scenario);
-                let row = last_of_scenario.map_or(rows.len(), |last| last + 1);
-                rows.insert(row, (check, vec![None; report.cells.len()]));
-                row
-            });
-            rows[row].1[column] = Some(check);
+/// One line for the findings that differ only in their node and evidence.
+pub(super) fn finding_lines(findings: &[Finding], with_evidence: bool) -> Vec<String> {
+    let key = |finding: &Finding| (finding.strike.clone(), finding.id, finding.image.clone(), finding.message.clone());
+    let mut lines = Vec::new();
+    for wanted in text::distinct(findings.iter().map(key)) {
+        let group = Vec::from_iter(findings.iter().filter(|finding| key(finding) == wanted));
+        let (strike, id, image, message) = wanted;
+        let id = strike.map_or(id.to_string(), |strike| format!("{id}, in attempt {}", strike.attempt));
+        let what = image.filter(|_| message.is_empty()).unwrap_or(message);
+        lines.push(if what.is_empty() { id } else { format!("{id}: {what}") });
+        if with_evidence {
+            lines.extend(evidence_lines(&group));
         }
     }
-    rows
-}
-
-/// Findings that differ only in their node and evidence, together.
-fn same_findings(findings: &[Finding]) -> Vec<Vec<&Finding>> {
-    let key = |finding: &Finding| (finding.strike.clone(), finding.id, finding.image.clone(), finding.message.clone());
-    let keys = text::distinct(findings.iter().map(key));
-    keys.iter().map(|wanted| findings.iter().filter(|finding| key(finding) == *wanted).collect()).collect()
+    lines
 }
 
 fn evidence_lines(group: &[&Finding]) -> Vec<String> {
@@ -219,9 +203,12 @@ fn evidence_lines(group: &[&Finding]) -> Vec<String> {
     text::distinct(group.iter().map(|finding| &finding.evidence)).into_iter().filter_map(line).collect()
 }
 
+pub(super) fn ending(load: &LoadReport) -> String {
+    load.status.map_or("did not end".to_owned(), |status| format!("exited {status}"))
+}
+
 fn load_lines(load: &LoadReport) -> Vec<String> {
-    let ending = load.status.map_or("did not end".to_owned(), |status| format!("exited {status}"));
-    let mut lines = vec![format!("  the loader {ending}: {}", load.command)];
+    let mut lines = vec![format!("  the loader {}: {}", ending(load), load.command)];
     if load.status != Some(0) {
         lines.extend(text::tail(&load.output, 6).lines().map(|line| format!("    | {line}")));
     }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use loadproof_model::{
     text,
     verdict::{CellRecord, CheckRecord},
@@ -29,9 +29,7 @@ pub fn write_all(report: &Report, dir: impl AsRef<Path>) -> Result<()> {
         written.err().map(|error| format!("cannot write {}: {error:#}", dir.join(name).display()))
     };
     let failures: Vec<String> = outputs.into_iter().filter_map(write).collect();
-    if !failures.is_empty() {
-        bail!(failures.join("\n"));
-    }
+    ensure!(failures.is_empty(), failures.join("\n"));
     Ok(())
 }
 

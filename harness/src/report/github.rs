@@ -19,15 +19,14 @@ pub fn publish_to_github(report: &Report) {
     // The runner reads commands from both streams, and standard output may be on its way into a file.
     annotations(report).iter().for_each(|line| progress::note(line));
     let Some(path) = env::var_os("GITHUB_STEP_SUMMARY") else { return };
-    let append =
-        |text: String| Ok(File::options().create(true).append(true).open(&path)?.write_all(text.as_bytes())?);
-    if let Err(error) = summary(report).and_then(append) {
+    if let Err(error) = add_to_summary(report, Path::new(&path)) {
         progress::note(&format!("warning: cannot write the step's summary: {error:#}"));
     }
 }
 
-fn summary(report: &Report) -> anyhow::Result<String> {
-    Ok(markdown::render(&report.with_text(|foreign| text::printable(&text::without_secrets(foreign)))?))
+fn add_to_summary(report: &Report, file: &Path) -> anyhow::Result<()> {
+    let summary = markdown::render(&report.with_text(|foreign| text::printable(&text::without_secrets(foreign)))?);
+    Ok(File::options().create(true).append(true).open(file)?.write_all(summary.as_bytes())?)
 }
 
 fn annotations(report: &Report) -> Vec<String> {
@@ -54,7 +53,7 @@ fn annotations(report: &Report) -> Vec<String> {
 }
 
 fn annotation(level: &str, title: &str, message: &str) -> String {
-    let data = |text: &str| loadproof_model::text::inert(text).replace('%', "%25").replace('\n', "%0A");
+    let data = |foreign: &str| text::inert(foreign).replace('%', "%25").replace('\n', "%0A");
     format!("::{level} title={}::{}", data(title).replace(':', "%3A").replace(',', "%2C"), data(message))
 }
 

@@ -14,4 +14,4 @@ pub use files::write_all;
 pub(crate) use files::write_records;
 pub use github::publish_to_github;
 pub use html::history_page;
-pub use loadproof_model::{report::*, text::changed_lines};
+pub use loadproof_model::report::*;

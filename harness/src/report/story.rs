@@ -43,12 +43,15 @@ impl Trouble<'_> {
     }
 }
 
+/// Every check, with the index of its cell.
+pub(super) fn with_columns(report: &Report) -> impl Iterator<Item = (usize, &CheckReport)> {
+    report.cells.iter().enumerate().flat_map(|(column, cell)| cell.checks.iter().map(move |check| (column, check)))
+}
+
 /// What is new, the worst first, and then the known bugs, those with the most checks first.
 pub(super) fn troubles(report: &Report) -> (Vec<Trouble<'_>>, Vec<Trouble<'_>>) {
     let mut all: Vec<Trouble> = Vec::new();
-    for (cell, check) in
-        report.cells.iter().enumerate().flat_map(|(at, cell)| cell.checks.iter().map(move |one| (at, one)))
-    {
+    for (cell, check) in with_columns(report) {
         let standing = Standing::of(check);
         let (name, what) = match standing {
             Standing::Pass | Standing::Skip | Standing::Fixed => continue,
@@ -136,10 +139,8 @@ pub(super) fn caveats(report: &Report) -> Vec<String> {
     let left_out: usize = report.cells.iter().map(|cell| cell.left_out).sum();
     if left_out > 0 {
         let profile = report.profile.map(|profile| format!("{profile} ")).unwrap_or_default();
-        lines.push(format!(
-            "The {profile}profile left out {}; `--profile full` runs all.",
-            text::count(left_out, "check")
-        ));
+        let checks = text::count(left_out, "check");
+        lines.push(format!("The {profile}profile left out {checks}; `--profile full` runs all."));
     }
     lines.extend(report.errors.iter().map(|error| format!("error: {error}")));
     if report.cells.iter().any(|cell| cell.nodes == NodeOrigin::Lab) {

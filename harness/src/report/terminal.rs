@@ -93,12 +93,8 @@ mod tests {
         console::set_colors_enabled(false);
         let cell = &report.cells[0];
         let checks = cell.checks.iter().map(|one| check(one, Path::new("out")));
-        [heading(cell)]
-            .into_iter()
-            .chain(checks)
-            .chain([summary(report, Some(Path::new("out/report.html")))])
-            .collect::<Vec<_>>()
-            .join("\n")
+        let end = summary(report, Some(Path::new("out/report.html")));
+        format!("{}\n{}\n{end}", heading(cell), Vec::from_iter(checks).join("\n"))
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, path::Path};
 
+use loadproof_model::text;
 use maud::{Markup, html};
 use similar::ChangeTag;
 
@@ -9,21 +10,20 @@ use super::{anchor, badge, class, percent_encoded, with_code, words};
 use crate::report::{
     CheckReport, Report,
     describe::{self, Standing},
+    story,
 };
 
 /// The worst come first. Those that need no attention show only when the matrix links to them.
 pub(super) fn section(report: &Report) -> Markup {
-    let cells = report.cells.iter().enumerate();
-    let mut checks: Vec<_> =
-        cells.flat_map(|(column, cell)| cell.checks.iter().map(move |check| (column, cell, check))).collect();
-    checks.sort_by_key(|(_, _, check)| Reverse(Standing::of(check)));
+    let mut checks = Vec::from_iter(story::with_columns(report));
+    checks.sort_by_key(|(_, check)| Reverse(Standing::of(check)));
     html! {
         @if report.checks().any(|check| Standing::of(check).needs_attention()) { h2 { "Details" } }
-        @for (column, cell, check) in checks {
+        @for (column, check) in checks {
             @let standing = Standing::of(check);
             article.(class(standing)).quiet[!standing.needs_attention()] id=(anchor(column, check))
                 data-words=(words(check)) data-attention[standing.needs_attention()] {
-                h3 { (badge(standing)) " " (check.id()) " " span.muted { "in " (cell.name()) } }
+                h3 { (badge(standing)) " " (check.id()) " " span.muted { "in " (report.cells[column].name()) } }
                 p.muted { (with_code(&check.claim)) " " span.brief { (describe::check_brief(check)) } }
                 (account(check))
             }
@@ -32,9 +32,10 @@ pub(super) fn section(report: &Report) -> Markup {
 }
 
 fn account(check: &CheckReport) -> Markup {
+    let is_web_address = |link: &mut String| link.starts_with("https://") || link.starts_with("http://");
     // Files and the upstream report get links of their own.
     let mut told = CheckReport { reproducer: None, evidence: Vec::new(), ..check.clone() };
-    let link = told.known_fault_details.as_mut().and_then(|fault| fault.link.take_if(|link| is_web_address(link)));
+    let link = told.known_fault_details.as_mut().and_then(|fault| fault.link.take_if(is_web_address));
     let lines = describe::check_details(&told, Path::new(""));
     html! {
         @if !lines.is_empty() { pre { (lines.join("\n")) } }
@@ -53,8 +54,7 @@ fn account(check: &CheckReport) -> Markup {
 
 fn listings(check: &CheckReport) -> Markup {
     let (expected, actual) = (check.expected_listing.as_deref(), check.actual_listing.as_deref());
-    let changes =
-        loadproof_model::text::line_changes(expected.or(actual).unwrap_or(""), actual.or(expected).unwrap_or(""));
+    let changes = text::line_changes(expected.or(actual).unwrap_or(""), actual.or(expected).unwrap_or(""));
     let side = |title: &str, other_side: ChangeTag| {
         html! {
             figure {
@@ -77,8 +77,4 @@ fn listings(check: &CheckReport) -> Markup {
             @if actual.is_some() { (side("Actual listing", ChangeTag::Delete)) }
         }
     }
-}
-
-fn is_web_address(link: &str) -> bool {
-    link.starts_with("https://") || link.starts_with("http://")
 }

@@ -3,9 +3,9 @@
 use loadproof_model::{history::Series, text};
 use maud::{Markup, html};
 
-use super::{badge, linked, not_run, page, with_code};
+use super::{badge, by_scenario, linked, not_run, page, with_code};
 use crate::report::{
-    Report,
+    CheckReport, Report,
     describe::{self, Standing},
 };
 
@@ -39,34 +39,27 @@ fn section(series: &Series) -> Markup {
                 p.muted { (episode.checks.join(", ")) }
             }
         }
-        (table(&report))
-    }
-}
-
-fn table(report: &Report) -> Markup {
-    html! {
         div.scroll { table.compact.releases {
             thead { tr {
                 th scope="col" { "Check" small { "containerd" } }
                 @for cell in &report.cells { th scope="col" { span { (cell.provider_version) } small { (cell.containerd_version) } } }
             } }
-            @for scenario in describe::matrix(report).chunk_by(|a, b| a.0.scenario == b.0.scenario) {
-                tbody {
-                    tr.scenario { th scope="rowgroup" colspan=(report.cells.len() + 1) { span { (scenario[0].0.scenario) } } }
-                    @for (first, results) in scenario {
-                        tr {
-                            th scope="row" title=(first.claim) { (first.check) }
-                            @for check in results {
-                                @match check {
-                                    Some(check) => td title=(describe::check_brief(check)) { (badge(Standing::of(check))) },
-                                    None => td { (not_run()) },
-                                }
-                            }
-                        }
-                    }
+            (by_scenario(&report, row))
+        } }
+    }
+}
+
+fn row(heading: Markup, results: &[Option<&CheckReport>]) -> Markup {
+    html! {
+        tr {
+            (heading)
+            @for check in results {
+                @match check {
+                    Some(check) => td title=(describe::check_brief(check)) { (badge(Standing::of(check))) },
+                    None => td { (not_run()) },
                 }
             }
-        } }
+        }
     }
 }
 

@@ -5,6 +5,8 @@ mod failures;
 mod history;
 mod timeline;
 
+use std::collections::BTreeSet;
+
 use loadproof_model::text;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -79,7 +81,6 @@ fn byline(report: &Report) -> String {
 }
 
 fn matrix(report: &Report) -> Markup {
-    let rows = describe::matrix(report);
     html! {
         h2 { "Checks" }
         div #filter hidden {
@@ -93,23 +94,39 @@ fn matrix(report: &Report) -> Markup {
                     th scope="col" { (cell.name()) small { (cell.provider_version) span.brief { ", " (cell.nodes) " nodes" } } }
                 }
             } }
-            @for scenario in rows.chunk_by(|a, b| a.0.scenario == b.0.scenario) {
-                tbody {
-                    tr.scenario { th scope="rowgroup" colspan=(report.cells.len() + 1) { span { (scenario[0].0.scenario) } } }
-                    @for (first, results) in scenario {
-                        @let checks = || results.iter().flatten();
-                        tr data-words=(checks().map(|check| words(check)).collect::<Vec<_>>().join(" "))
-                            data-attention[checks().any(|check| Standing::of(check).needs_attention())] {
-                            th scope="row" title=(first.claim) { (first.check) }
-                            @for (column, check) in results.iter().enumerate() {
-                                td { @if let Some(check) = check { (result(column, check)) } @else { (not_run()) } }
-                            }
-                        }
-                    }
-                }
-            }
+            (by_scenario(report, row))
         } }
         p #nothing .muted hidden { "No check matches." }
+    }
+}
+
+/// Each check once, under the name of its scenario. `row` gets its heading, and its result in each cell.
+fn by_scenario(report: &Report, row: fn(Markup, &[Option<&CheckReport>]) -> Markup) -> Markup {
+    let mut seen = BTreeSet::new();
+    let checks = Vec::from_iter(report.checks().filter(|check| seen.insert(check.id())));
+    html! {
+        @for scenario in text::distinct(checks.iter().map(|check| &check.scenario)) {
+            tbody {
+                tr.scenario { th scope="rowgroup" colspan=(report.cells.len() + 1) { span { (scenario) } } }
+                @for check in checks.iter().filter(|check| check.scenario == *scenario) {
+                    @let results = Vec::from_iter(report.cells.iter().map(|cell| cell.check(&check.id())));
+                    (row(html! { th scope="row" title=(check.claim) { (check.check) } }, &results))
+                }
+            }
+        }
+    }
+}
+
+fn row(heading: Markup, results: &[Option<&CheckReport>]) -> Markup {
+    let checks = || results.iter().flatten();
+    html! {
+        tr data-words=(checks().map(|check| words(check)).collect::<Vec<_>>().join(" "))
+            data-attention[checks().any(|check| Standing::of(check).needs_attention())] {
+            (heading)
+            @for (column, check) in results.iter().enumerate() {
+                td { @if let Some(check) = check { (result(column, check)) } @else { (not_run()) } }
+            }
+        }
     }
 }
 
