@@ -1,23 +1,25 @@
-//! Finds the reports of a matrix and its shards, and hands them to the gate.
+//! `loadproof gate`: finds the reports of a matrix and its shards, and says whether a release may go ahead.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail};
-use loadproof_cluster::archive::digest;
+use loadproof_cluster::{archive::digest, progress};
 use loadproof_model::{
     Error::BadInput,
     exit::Exit,
     gate::{self, Candidate, Policy, Source, Terms},
-    report::{REPORT_FILE, Report},
-    runs::{FlawKind, Runs},
+    runs::{self, FlawKind, Runs},
+    text,
 };
 
 use super::Suite;
 use crate::{
     cell::Expectations,
+    report::{self, REPORT_FILE, Report, terminal},
     stored::{self, Found, whole},
 };
 
@@ -44,22 +46,8 @@ pub struct Args {
     out: Option<PathBuf>,
 }
 
-/// What the gate says.
-pub struct Gated {
-    /// All reports as one, with the objections.
-    pub merged: Report,
-    /// The reports that were found.
-    pub sources: Vec<Source>,
-    /// Where to write the merged one, to which its paths are relative.
-    pub out: Option<PathBuf>,
-    /// Whether that is another folder than the one that was asked for.
-    pub is_out_taken: bool,
-    /// Success only with no objection.
-    pub exit: Exit,
-}
-
-/// Reads, merges and judges. Writes nothing.
-pub fn run(suite: &Suite, args: &Args) -> Result<Gated> {
+/// Reads, merges, judges and prints. Success only with no objection.
+pub fn run(suite: &Suite, args: &Args) -> Result<Exit> {
     let catalogue = suite.listed();
     let policy = Policy::parse(&stored::user_file(&args.policy)?, &catalogue)?;
     let candidates: Vec<Candidate> = args.candidates.iter().map(|path| candidate(path)).collect::<Result<_>>()?;
@@ -83,7 +71,28 @@ pub fn run(suite: &Suite, args: &Args) -> Result<Gated> {
     objections.extend(merged.objections.take().into_iter().flatten());
     let exit = if objections.is_empty() { Exit::Success } else { Exit::Failed };
     merged.objections = Some(objections);
-    Ok(Gated { merged, sources, is_out_taken: out != args.out, out, exit })
+    print(&merged, &sources);
+    report::publish_to_github(&merged);
+    if let Some(out) = &out {
+        report::write_all(&merged, out)?;
+        if args.out.as_ref() != Some(out) {
+            let note = format!("--out holds a run's report, so the merged one is in {}", out.display());
+            progress::note(&text::inert(&note));
+        }
+    }
+    Ok(exit)
+}
+
+fn print(merged: &Report, sources: &[Source]) {
+    progress::say(&format!("{}, {}", text::count(sources.len(), "report"), text::count(merged.cells.len(), "cell")));
+    for cell in &merged.cells {
+        let reports = sources.iter().map(|source| &source.report);
+        let of_the_cell = reports.filter(|report| report.cells.iter().any(|part| part.name() == cell.name()));
+        let days = BTreeSet::from_iter(of_the_cell.map(|report| report.started.get(..10).unwrap_or("an unknown day")));
+        let days = text::inert(&format!("run on {}", Vec::from_iter(days).join(" and ")));
+        progress::say(&format!("  {}: {}, {days}", terminal::title(cell), text::count(cell.checks.len(), "check")));
+    }
+    progress::say(&terminal::summary(merged, None));
 }
 
 fn candidate(path: &Path) -> Result<Candidate> {
@@ -105,7 +114,7 @@ fn baseline(place: &Path, sources: &[Source], expectations: &Expectations) -> Re
     if let Some(flaw) = flaws.iter().find(|flaw| flaw.kind == FlawKind::Invalid) {
         bail!(BadInput(format!("--baseline {}: {flaw}", place.display())));
     }
-    Ok(Report::merged(&Vec::from_iter(reports.iter().map(|source| &source.report))))
+    Ok(runs::merged(&reports))
 }
 
 /// Only what an earlier gate merged may be overwritten.
@@ -113,10 +122,8 @@ fn free_folder(out: &Path) -> Result<PathBuf> {
     let is_free = |folder: &PathBuf| {
         !folder.join(REPORT_FILE).is_file() || stored::report(folder).is_ok_and(|report| report.objections.is_some())
     };
-    match [out.to_owned(), out.join("gate")].into_iter().find(is_free) {
-        Some(folder) => Ok(folder),
-        None => bail!(BadInput(format!("--out {} holds a run's report; choose another folder", out.display()))),
-    }
+    let free = [out.to_owned(), out.join("gate")].into_iter().find(is_free);
+    Ok(free.ok_or_else(|| BadInput(format!("--out {} holds a run's report; choose another folder", out.display())))?)
 }
 
 /// Makes the paths of reproducers and logs relative to `out`.
