@@ -48,7 +48,7 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     let new = Side::read(&args.new, args.new_cell.as_deref(), &expectations)?;
     let mut comparison = Comparison::of(old.cells.iter().collect(), new.cells.iter().collect(), &suite.listed());
     if comparison.pairs.is_empty() {
-        let (old, new) = (names(&old.cells).join(", "), names(&new.cells).join(", "));
+        let [old, new] = [&old, &new].map(|side| text::joined(side.cells.iter().map(CellReport::name)));
         bail!(BadInput(format!("cannot pair {old} with {new}; choose with --old-cell and --new-cell")));
     }
     // Whoever chooses one cell does not ask about the others.
@@ -89,7 +89,7 @@ impl Side {
             bail!(BadInput([unreadable, absent].concat().join("; ")));
         }
         let Runs { merged, flaws, .. } = Runs::read(&sources, &expectations.known_faults, &expectations.users_faults);
-        let (all, mut cells) = (names(&merged.cells), merged.cells);
+        let (all, mut cells) = (Vec::from_iter(merged.cells.iter().map(CellReport::name)), merged.cells);
         if cells.is_empty() {
             bail!("{name} holds no cell: its run did not start");
         }
@@ -167,8 +167,4 @@ fn shown<'a>(differences: impl Iterator<Item = &'a Difference>) -> Vec<String> {
         lines.extend(difference.details.iter().map(|line| format!("           {line}")));
     }
     lines
-}
-
-fn names(cells: &[CellReport]) -> Vec<String> {
-    cells.iter().map(CellReport::name).collect()
 }

@@ -43,12 +43,9 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     for scenario in loadproof_scenarios::catalogue().into_iter().filter(is_listed) {
         progress::say(&format!("{}: {}", scenario.name, scenario.story));
         for case in cases.iter().filter(|case| case.scenario == scenario.name) {
-            let marks = case.check.is_provoked().then(|| "provoked".to_owned()).into_iter();
-            let marks = marks.chain(case.only_provider().map(|provider| format!("{provider} only")));
-            let marks: String = marks
-                .chain(case.check.runtime.map(|runtime| format!("{runtime} only")))
-                .map(|mark| format!(" [{mark}]"))
-                .collect();
+            let mut marks = if case.check.is_provoked() { " [provoked]" } else { "" }.to_owned();
+            marks.extend(case.only_provider().map(|provider| format!(" [{provider} only]")));
+            marks.extend(case.check.runtime.map(|runtime| format!(" [{runtime} only]")));
             progress::say(&format!("  {:width$}  {}{marks}", case.name, case.check.claim));
         }
         progress::say("");
@@ -57,8 +54,7 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
 }
 
 fn describe(case: &Case) -> Value {
-    let profiles: Vec<&Profile> =
-        Profile::VARIANTS.iter().filter(|profile| selection::is_in_profile(case, **profile)).collect();
+    let profiles = Vec::from_iter(Profile::VARIANTS.iter().filter(|one| selection::is_in_profile(case, **one)));
     json!({
         "scenario": case.scenario,
         "check": case.name,
