@@ -2,7 +2,7 @@
 
 mod made_up;
 
-use made_up::{Folder, cell, check, report, with};
+use made_up::{Folder, OWN_LIST, POLICY, batch, cell, check, control, podman, podman_with, report, with};
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -11,10 +11,6 @@ fn folder(old: Value, new: Value) -> Folder {
     folder.write("old/report.json", old);
     folder.write("new/report.json", new);
     folder
-}
-
-fn batch(result: &str) -> Value {
-    check("batch", result)
 }
 
 fn known() -> Value {
@@ -60,32 +56,28 @@ fn with_ids(digits: &str) -> String {
 #[case::error(batch("fail missing"), batch("error"), 3, "UNKNOWN")]
 #[case::a_skip_is_no_fix(batch("fail missing"), batch("skip"), 3, "0 fixed, 0 changed, 0 the same, 1 not compared")]
 fn one_check_from_docker_to_podman(#[case] old: Value, #[case] new: Value, #[case] status: i32, #[case] words: &str) {
-    let folder = folder(report(&[cell("kind-docker", &[old])]), report(&[cell("kind-podman", &[new])]));
-    let printed = folder.run("compare old new/report.json", status);
-    assert!(printed.contains(words), "{printed}");
+    folder(report(&[cell("kind-docker", &[old])]), podman(&[new])).says("compare old new/report.json", status, words);
 }
 
 #[test]
 fn cells_pair_by_provider_when_the_runtime_changes() {
     let old = report(&[cell("k3d-docker", &[batch("pass")]), cell("kind-docker", &[batch("fail merged")])]);
     let new = report(&[cell("kind-podman", &[known()]), cell("k3d-podman", &[batch("pass")])]);
-    assert!(folder(old, new).run("compare old new", 0).contains("2 the same"));
+    folder(old, new).says("compare old new", 0, "2 the same");
 }
 
 #[test]
 fn an_unclear_pairing_is_left_to_the_user() {
     let two = report(&[cell("kind-docker", &[batch("pass")]), cell("kind-podman", &[known()])]);
     let folder = folder(two, report(&[cell("k3d-docker", &[batch("pass")])]));
-    assert!(folder.run("compare old new", 2).contains("choose with --old-cell"));
-    assert!(folder.run("compare old new --old-cell kind-podmn", 2).contains("did you mean `kind-podman`"));
+    folder.says("compare old new", 2, "choose with --old-cell");
+    folder.says("compare old new --old-cell kind-podmn", 2, "did you mean `kind-podman`");
     folder.run("compare old old --old-cell kind-docker --new-cell kind-podman", 1);
 }
 
 #[test]
 fn an_incomplete_report_shows_nothing_to_be_safe() {
-    let whole = report(&[cell("kind-docker", &[batch("pass")])]);
-    let folder = folder(whole.clone(), with(whole, json!({"complete": false})));
-    assert!(folder.run("compare old new", 3).contains("new is incomplete"));
+    folder(whole(), with(whole(), json!({"complete": false}))).says("compare old new", 3, "new is incomplete");
 }
 
 #[rstest]
@@ -104,60 +96,44 @@ fn what_only_the_new_side_runs_counts(#[case] result: &str, #[case] status: i32)
 fn a_cell_that_is_gone_is_counted_unless_another_was_chosen() {
     let cells = ["kind-docker", "kind-podman"].map(|name| cell(name, &[batch("pass")]));
     let folder = folder(report(&cells), report(&cells[..1]));
-    let printed = folder.run("compare old new", 3);
-    assert!(
-        printed.contains("kind-podman is only in the old report") && printed.contains("1 not compared"),
-        "{printed}"
-    );
+    folder.says("compare old new", 3, "kind-podman is only in the old report");
+    folder.says("compare old new", 3, "1 not compared");
     folder.run("compare old new --new-cell kind-docker", 0);
 }
 
-fn podman(checks: &[Value]) -> Value {
-    report(&[cell("kind-podman", checks)])
-}
-
 fn whole() -> Value {
-    podman(&[check("one-by-one", "pass"), batch("pass")])
-}
-
-fn beside_the_control(batch: Value) -> Value {
-    podman(&[check("one-by-one", "pass"), batch])
-}
-
-fn with_cell(fields: Value) -> Value {
-    report(&[with(whole()["cells"][0].clone(), fields)])
+    podman(&[control(), batch("pass")])
 }
 
 #[test]
 fn a_report_below_another_counts() {
     let folder = folder(whole(), whole());
     folder.write("new/more/report.json", podman(&[check("reversed", "fail missing")]));
-    assert!(folder.run("compare old new", 1).contains("BROKE    multi-image-merge/reversed"));
+    folder.says("compare old new", 1, "BROKE    multi-image-merge/reversed");
     folder.run("compare old new/report.json", 0);
 }
 
 #[rstest]
-#[case::listed_twice(vec![podman(&[check("one-by-one", "pass"), batch("pass"), batch("pass")])], "is listed more than once")]
-#[case::a_pass_with_findings(vec![beside_the_control(batch("pass missing"))], "passed, but has findings")]
-#[case::a_failed_round(vec![beside_the_control(with(batch("pass"), json!({"rounds": ["fail", "pass"]})))], "not in every round")]
+#[case::listed_twice(vec![podman(&[control(), batch("pass"), batch("pass")])], "is listed more than once")]
+#[case::a_pass_with_findings(vec![podman(&[control(), batch("pass missing")])], "passed, but has findings")]
+#[case::a_failed_round(vec![podman(&[control(), with(batch("pass"), json!({"rounds": ["fail", "pass"]}))])], "not in every round")]
 #[case::a_lone_shard(vec![with(whole(), json!({"shard": {"index": 1, "count": 2}}))], "missing shard: no report holds 2/2")]
-#[case::two_candidates(vec![whole(), with_cell(json!({"provider_version": "0.32.0"}))], "different candidates")]
-#[case::two_results(vec![whole(), beside_the_control(batch("skip"))], "different results")]
+#[case::two_candidates(vec![whole(), podman_with(&[control(), batch("pass")], json!({"provider_version": "0.32.0"}))], "different candidates")]
+#[case::two_results(vec![whole(), podman(&[control(), batch("skip")])], "different results")]
 #[case::cut_short(vec![whole(), json!({"schema": 1})], "incomplete report")]
 #[case::too_many_strikes(vec![podman(&["one-by-one", "batch", "c", "d"].map(|name| with(struck(), json!({"check": name}))))], "too many strikes")]
-#[case::an_unknown_id(vec![beside_the_control(with(known(), json!({"known_fault": "x"})))], "no entry of that id")]
-#[case::other_findings(vec![beside_the_control(with(known(), json!({"findings": [{"id": "missing"}]})))], "no entry of that id")]
+#[case::an_unknown_id(vec![podman(&[control(), with(known(), json!({"known_fault": "x"}))])], "no entry of that id")]
+#[case::other_findings(vec![podman(&[control(), with(known(), json!({"findings": [{"id": "missing"}]}))])], "no entry of that id")]
 fn what_a_gate_refuses_is_not_trusted_on_either_side(#[case] reports: Vec<Value>, #[case] words: &str) {
     let folder = Folder::new();
     folder.write("good/report.json", whole());
-    folder.write("policy.toml", "cells = ['kind-podman']\nscenarios = ['multi-image-merge']");
+    folder.write("policy.toml", POLICY);
     for (number, report) in reports.iter().enumerate() {
         folder.write(&format!("bad/{number}/report.json"), report);
     }
-    assert!(folder.run("gate bad --policy policy.toml --out merged", 1).contains(words));
+    folder.says("gate bad --policy policy.toml --out merged", 1, words);
     for sides in ["bad good", "bad bad", "merged merged"] {
-        let printed = folder.run(&format!("compare {sides}"), 3);
-        assert!(printed.contains(words), "{printed}");
+        folder.says(&format!("compare {sides}"), 3, words);
     }
     let answer: Value = serde_json::from_str(&folder.run("compare bad good --json", 3)).unwrap();
     assert!(answer["incomplete"] == json!(["bad"]) && answer["flaws"][0].as_str().unwrap().contains(words), "{answer}");
@@ -173,11 +149,10 @@ fn a_flaw_of_another_cell_than_the_chosen_one_does_not_count() {
 
 #[test]
 fn a_list_explains_a_fault_on_both_sides() {
-    let run = beside_the_control(with(known(), json!({"known_fault": "x"})));
+    let run = podman(&[control(), with(known(), json!({"known_fault": "x"}))]);
     let folder = folder(run.clone(), run);
-    let entry = "[[fault]]\nid = 'x'\nsummary = ''\nchecks = ['multi-image-merge/batch']\nfindings = ['merged']";
-    folder.write("own.toml", entry);
-    assert!(folder.run("compare old new --known-faults own.toml", 0).contains("2 the same"));
+    folder.write("own.toml", OWN_LIST);
+    folder.says("compare old new --known-faults own.toml", 0, "2 the same");
 }
 
 #[rstest]

@@ -7,7 +7,7 @@ use std::{fs, path::Path, process::Command};
 use clap::{CommandFactory, Parser};
 use loadproof::Cli;
 use loadproof_harness::fixture::{Architecture, Archive, Compression, Fixture, Shape};
-use made_up::{Folder, cell, check, report, with};
+use made_up::{Folder, batch, control, podman_with, with};
 use regex::Regex;
 use serde_json::json;
 
@@ -52,18 +52,16 @@ fn readers_folder() -> Folder {
     folder.write("bin/kind", "a stand-in");
     let sum = loadproof_harness::fixture::digest(b"a stand-in").replace("sha256:", "");
     let script = "kind-podman/multi-image-merge/batch/reproduce.sh";
-    let batch = with(check("batch", "fail merged"), json!({"known_fault": "kind#3306", "reproducer": script}));
-    let run =
-        report(&[with(cell("kind-podman", &[check("one-by-one", "pass"), batch]), json!({"provider_sha256": sum}))]);
+    let known = with(batch("fail merged"), json!({"known_fault": "kind#3306", "reproducer": script}));
+    let run = podman_with(&[control(), known], json!({"provider_sha256": sum}));
     for place in ["report", "reports/a", "old", "new", "last-release", "target/loadproof"] {
         folder.write(&format!("{place}/report.json"), &run);
         folder.write(&format!("{place}/{script}"), "load loads 300 \"$provider\" load docker-image a b");
     }
-    let (top, image) =
-        (folder.0.path(), [Fixture::new("app", Shape::OneLayer, Architecture::Amd64).named("a.test/b:c")]);
-    Archive::oci(&image).write(&top.join("images.tar")).unwrap();
-    Archive::oci(&image).compressed(Compression::Gzip).write(&top.join("more.tar.gz")).unwrap();
-    tar::Archive::new(fs::File::open(top.join("images.tar")).unwrap()).unpack(top.join("oci-folder")).unwrap();
+    let image = [Fixture::new("app", Shape::OneLayer, Architecture::Amd64).named("a.test/b:c")];
+    Archive::oci(&image).write(&folder.path("images.tar")).unwrap();
+    Archive::oci(&image).compressed(Compression::Gzip).write(&folder.path("more.tar.gz")).unwrap();
+    tar::Archive::new(fs::File::open(folder.path("images.tar")).unwrap()).unpack(folder.path("oci-folder")).unwrap();
     folder
 }
 
@@ -79,10 +77,8 @@ fn every_command_parses_and_each_that_needs_no_cluster_runs() {
         let mut command = Command::new(env!("CARGO_BIN_EXE_loadproof"));
         command.args(&words[1..]).current_dir(&folder.0).env_remove("GITHUB_ACTIONS");
         command.env("LOADPROOF_NODES", "lab").env("LOADPROOF_RUNTIME_FROM", "lab");
-        command
-            .env("LOADPROOF_CACHE", folder.0.path().join("cache"))
-            .env("LOADPROOF_REGISTRY_PROBE", "http://127.0.0.1:0");
-        let output = command.stdin(fs::File::open(folder.0.path().join("images.tar")).unwrap()).output().unwrap();
+        command.env("LOADPROOF_CACHE", folder.path("cache")).env("LOADPROOF_REGISTRY_PROBE", "http://127.0.0.1:0");
+        let output = command.stdin(fs::File::open(folder.path("images.tar")).unwrap()).output().unwrap();
         // `doctor` may well have something to mend on this machine, and the archive is for one platform.
         let is_a_verdict = match output.status.code() {
             Some(3) => words[1] == "doctor",
@@ -97,8 +93,8 @@ fn every_command_parses_and_each_that_needs_no_cluster_runs() {
 
 #[test]
 fn the_plugin_calls_itself_by_the_name_that_was_typed() {
-    let link = Folder::new();
-    let link = link.0.path().join("kubectl-loadproof");
+    let folder = Folder::new();
+    let link = folder.path("kubectl-loadproof");
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_loadproof"), &link).unwrap();
     let help = Command::new(link).args(["why", "--help"]).output().unwrap().stdout;
     assert!(String::from_utf8(help).unwrap().contains("Usage: kubectl loadproof why"));

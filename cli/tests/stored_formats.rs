@@ -30,12 +30,10 @@ fn a_report_loses_nothing() {
 #[test]
 fn gate_and_compare_take_a_report() {
     let folder = folder_with("report.json");
-    folder.write(
-        "policy.toml",
-        "cells = ['kind-podman']\nscenarios = ['multi-image-merge', 'host-setup']\nallow-lab = true",
-    );
-    assert!(folder.run("gate . --policy policy.toml", 0).contains("5 met 2 known bugs"));
-    assert!(folder.run("compare . .", 0).contains("0 broke, 0 fixed, 0 changed"));
+    let policy = "cells = ['kind-podman']\nscenarios = ['multi-image-merge', 'host-setup']\nallow-lab = true";
+    folder.write("policy.toml", policy);
+    folder.says("gate . --policy policy.toml", 0, "5 met 2 known bugs");
+    folder.says("compare . .", 0, "0 broke, 0 fixed, 0 changed");
 }
 
 #[test]
@@ -47,11 +45,6 @@ fn a_policy_gives_the_same_jobs() {
 
 #[test]
 fn a_list_of_known_faults_has_every_entry() {
-    let faults = KnownFaults::parse(
-        &stored::text(&stored("known-faults.toml")).unwrap(),
-        "",
-        &loadproof_scenarios::suite().check_ids(),
-    )
-    .unwrap();
-    assert_eq!(faults.iter().count(), 24);
+    let (text, ids) = (stored::text(&stored("known-faults.toml")).unwrap(), loadproof_scenarios::suite().check_ids());
+    assert_eq!(KnownFaults::parse(&text, "", &ids).unwrap().iter().count(), 24);
 }

@@ -8,8 +8,6 @@ use crate::verdict::own_entry;
 const OWN: &str = "[[fault]]\nid = 'own'\nsummary = ''\nchecks = ['s/2']\nfindings = ['merged']\n";
 const OWN_RACE: &str = "[[fault]]\nid = 'own'\nsummary = ''\nchecks = ['*']\nfindings = ['merged']\nintermittent = true\nloader-says = 'a'";
 
-type Change = fn(&mut CheckReport);
-
 fn known_as(check: &mut CheckReport, id: &str) {
     known(check, "2999-01-01");
     check.known_fault = Some(id.into());
@@ -26,7 +24,7 @@ fn add(check: &mut CheckReport, id: FindingId) {
 }
 
 /// Whether a gate believes this check of a report of this release. If not, it must call the report invalid.
-fn is_believed(runtime: RuntimeKind, place: usize, change: Change, release: &str, users: &str) -> bool {
+fn is_believed(runtime: RuntimeKind, place: usize, change: Change<CheckReport>, release: &str, users: &str) -> bool {
     let mut cell = cell(runtime);
     change(&mut cell.checks[place]);
     let mut source = source("file", cell);
@@ -55,7 +53,11 @@ fn is_believed(runtime: RuntimeKind, place: usize, change: Change, release: &str
 #[case::a_race_in_a_provoked_check(2, |c: &mut CheckReport| { strike(c); add(c, FindingId::Stale); c.provoked = true }, true)]
 #[case::a_pass(1, |c: &mut CheckReport| c.known_fault = Some("k#1".into()), false)]
 #[case::widened_by_the_runs_list(2, |c: &mut _| noted(c, "k#1"), true)]
-fn a_built_in_id_is_judged_by_its_entry(#[case] place: usize, #[case] change: Change, #[case] expected: bool) {
+fn a_built_in_id_is_judged_by_its_entry(
+    #[case] place: usize,
+    #[case] change: Change<CheckReport>,
+    #[case] expected: bool,
+) {
     assert_eq!(is_believed(RuntimeKind::Podman, place, change, "0.1.0", ""), expected);
 }
 
@@ -75,7 +77,7 @@ fn a_built_in_id_holds_only_in_its_cells() {
 #[case::a_race_in_the_gates_list(|c: &mut _| known_as(c, "own"), "0.2.0", OWN_RACE, true)]
 #[case::against_the_gates_list(|c: &mut _| { known_as(c, "own"); add(c, FindingId::Stale) }, "0.1.0", OWN, false)]
 fn another_id_needs_an_entry_in_the_report_or_a_list(
-    #[case] change: Change,
+    #[case] change: Change<CheckReport>,
     #[case] release: &str,
     #[case] users: &str,
     #[case] expected: bool,
@@ -85,11 +87,10 @@ fn another_id_needs_an_entry_in_the_report_or_a_list(
 
 #[test]
 fn what_a_list_has_excused_stays_excused_without_it() {
-    let (policy, mut cell) = ("cells = ['kind-podman']\nscenarios = ['s']", cell(RuntimeKind::Podman));
-    fail(&mut cell.checks[2]);
-    let excused = gate_with(policy, &[source("", cell)], &[], OWN, &[]).cells.remove(0);
+    let failed = source("", podman(|cell| fail(&mut cell.checks[2])));
+    let excused = gate_with(ONLY_PODMAN, &[failed], &[], OWN, &[]).cells.remove(0);
     assert_eq!(excused.checks[2].notes, ["--known-faults lists own for s/2 with kind on podman (merged)"]);
     let mut again = source("", excused);
     again.report.loadproof = "0.2.0".into();
-    assert_eq!(gate(policy, &[again], &[]).objections, Some(Vec::new()));
+    assert_eq!(gate(ONLY_PODMAN, &[again], &[]).objections, Some(Vec::new()));
 }

@@ -16,10 +16,14 @@ use crate::{
 
 const POLICY: &str = "cells = ['kind-docker', 'kind-podman']\nscenarios = ['s']\n";
 
+const ONLY_PODMAN: &str = "cells = ['kind-podman']\nscenarios = ['s']\n";
+
 const FAULTS: &str = "[[fault]]\nid = 'k#1'\nsummary = ''\nchecks = ['s/1']\nfindings = ['merged']\ncontrol = 's/0'\nruntime = 'podman'\n\
     [[fault]]\nid = 'race'\nsummary = ''\nchecks = ['*']\nfindings = ['missing']\nintermittent = true\nloader-says = 'a'";
 
 const SIZE: usize = 12;
+
+type Change<T> = fn(&mut T);
 
 /// The scenario `s`, which is quick, and one slow check, `t/slow`. k3d has one more.
 fn catalogue() -> Vec<Listed> {
@@ -49,6 +53,21 @@ fn cell(runtime: RuntimeKind) -> CellReport {
 
 fn source(name: &str, cell: CellReport) -> Source {
     Source { name: name.into(), report: Report { complete: true, cells: vec![cell], ..Report::default() } }
+}
+
+fn podman(change: impl FnOnce(&mut CellReport)) -> CellReport {
+    let mut cell = cell(RuntimeKind::Podman);
+    change(&mut cell);
+    cell
+}
+
+fn beside_docker(mut sources: Vec<Source>) -> Vec<Source> {
+    sources.insert(0, source("docker", cell(RuntimeKind::Docker)));
+    sources
+}
+
+fn with_podman(change: impl FnOnce(&mut CellReport)) -> Vec<Source> {
+    beside_docker(vec![source("podman", podman(change))])
 }
 
 /// Check `n` goes to shard `places[n] % count`.

@@ -3,22 +3,12 @@ use rstest::rstest;
 use super::*;
 use crate::report::SkipKind;
 
-type Change<T> = fn(&mut T);
-
 /// `expected` is the start of an objection, or empty for a green gate.
 #[track_caller]
 fn assert_says(merged: &Report, expected: &str) {
     let said = merged.objections.as_ref().unwrap();
-    assert!(
-        if expected.is_empty() { said.is_empty() } else { said.iter().any(|one| one.starts_with(expected)) },
-        "{said:#?}"
-    );
-}
-
-fn with_podman(change: Change<CellReport>) -> [Source; 2] {
-    let mut podman = cell(RuntimeKind::Podman);
-    change(&mut podman);
-    [source("docker", cell(RuntimeKind::Docker)), source("podman", podman)]
+    let is_so = if expected.is_empty() { said.is_empty() } else { said.iter().any(|one| one.starts_with(expected)) };
+    assert!(is_so, "{said:#?}");
 }
 
 fn add_skip(cell: &mut CellReport, id: &str) {
@@ -30,11 +20,12 @@ fn add_skip(cell: &mut CellReport, id: &str) {
 // Results.
 #[case("", |_: &mut CellReport| {}, "")]
 #[case("", |cell: &mut CellReport| fail(&mut cell.checks[2]), "new failure: s/2 in kind-podman (merged)")]
-#[case("", |cell: &mut CellReport| cell.checks[2].verdict = Verdict::Error, "could not tell: s/2")]
+#[case("", |cell: &mut CellReport| cell.checks[2].verdict = Verdict::Error, "could not tell: s/2 in kind-podman")]
 #[case("", |cell: &mut CellReport| cell.checks[2].flaky = true, "flaky check: s/2")]
 #[case("", |cell: &mut CellReport| cell.checks[1].fixed_fault = Some("k#1".into()), "")]
 #[case("", |cell: &mut CellReport| known(&mut cell.checks[1], "2027-01-01"), "")]
 #[case("", |cell: &mut CellReport| known(&mut cell.checks[1], "2026-12-31"), "expired known fault: s/1")]
+#[case("", |cell: &mut CellReport| known(&mut cell.checks[1], "soon"), "expired known fault: s/1")]
 #[case("strict = true", |cell: &mut CellReport| known(&mut cell.checks[1], "2027-01-01"), "known fault: s/1")]
 #[case("", |cell: &mut CellReport| { known(&mut cell.checks[1], "2027-01-01"); strike(&mut cell.checks[0]) }, "")]
 #[case("allow-skips = ['s']", |cell: &mut CellReport| { known(&mut cell.checks[1], "2027-01-01"); skip(&mut cell.checks[0], "") }, "no control: s/1 in kind-podman has k#1, but s/0")]
@@ -81,17 +72,20 @@ fn add_skip(cell: &mut CellReport, id: &str) {
 #[case("cell.kind-podman.loader = 'x --token abc'", |cell: &mut CellReport| cell.loader = Some("x --token <redacted>".into()), "")]
 #[case("", |cell: &mut CellReport| (cell.runtime, cell.label) = (RuntimeKind::Docker, Some("kind-podman".into())), "wrong set-up: kind-podman must have kind on podman")]
 #[case("", |cell: &mut CellReport| cell.nodes = NodeOrigin::Lab, "lab cell: kind-podman")]
+#[case("", |cell: &mut CellReport| cell.lab_reasons.push("no podman".into()), "lab cell: kind-podman")]
 #[case("allow-lab = true", |cell: &mut CellReport| cell.nodes = NodeOrigin::Lab, "")]
 #[case("", |cell: &mut CellReport| cell.provider_sha256 = "bbbb".into(), "different candidates: kind-docker has kind 0.33.0 (SHA-256 aaaa), but")]
 #[case("", |cell: &mut CellReport| (cell.provider_sha256, cell.architecture) = ("bbbb".into(), "arm64".into()), "")]
+#[case("", |cell: &mut CellReport| (cell.provider_version, cell.architecture) = ("0.32.0".into(), "arm64".into()), "different candidates: kind-docker has")]
 #[case("", |cell: &mut CellReport| cell.provider_version = "0.32.0".into(), "different candidates")]
 #[case("", |cell: &mut CellReport| cell.node_image = "mine".into(), "")]
-#[case("", |cell: &mut CellReport| (cell.nodes, cell.node_image) = (NodeOrigin::Custom, "mine".into()), "different candidates")]
+#[case("", |cell: &mut CellReport| (cell.nodes, cell.node_image) = (NodeOrigin::Custom, "mine".into()), "different candidates: kind-docker has")]
 #[case("cell.kind-podman.node-image = 'a/b'", |cell: &mut CellReport| (cell.nodes, cell.node_image) = (NodeOrigin::Custom, "docker.io/a/b".into()), "")]
 #[case("cell.kind-podman.node-image = 'a/b'", |_: &mut CellReport| {}, "wrong set-up")]
 #[case("cell.kind-podman.version = 'v0.19'", |cell: &mut CellReport| cell.provider_version = "0.19.0".into(), "")]
 #[case("cell.kind-podman.version = '0.19.0'", |_: &mut CellReport| {}, "wrong set-up")]
 #[case("cell.kind-podman.version = '0.33.0-rc'", |_: &mut CellReport| {}, "wrong set-up")]
+#[case("cell.kind-podman.version = '0.33.0'", |cell: &mut CellReport| cell.provider_version = "0.33.0-alpha".into(), "wrong set-up")]
 #[case("cell.kind-podman.rootless = true", |cell: &mut CellReport| cell.rootless = true, "")]
 #[case("cell.kind-podman.rootless = true", |_: &mut CellReport| {}, "wrong set-up: kind-podman must have a rootless runtime, but has a rootful")]
 #[case("cell.kind-podman.architecture = 'amd64'", |_: &mut CellReport| {}, "")]
@@ -115,38 +109,33 @@ fn some_skips_lie_in_a_cells_nature(#[case] id: &str, #[case] controller: Option
     assert_eq!(gaps.iter().all(|gap| !gap.starts_with("skipped check")), is_green);
 }
 
-#[rstest]
-#[case(&["aaaa"], "")]
-#[case(&["bbbb"], "other candidate: kind-docker tested kind 0.33.0 (SHA-256 aaaa)")]
-#[case(&["aaaa", "bbbb"], "untested candidate: no required cell ran bin (SHA-256 bbbb)")]
-fn candidates(#[case] sums: &[&str], #[case] expected: &str) {
-    assert_says(&gate(POLICY, &with_podman(|_| {}), sums), expected);
+fn rebuilt(cell: &mut CellReport) {
+    cell.provider_sha256 = "bbbb".into();
 }
 
-#[rstest]
-#[case::another_provider(|cell: &mut CellReport| cell.provider = ProviderKind::K3d, "")]
-#[case::another_architecture(|cell: &mut CellReport| cell.architecture = "arm64".into(), "")]
-#[case::another_build(|_: &mut CellReport| {}, "different candidates")]
-fn a_cell_that_the_policy_does_not_name_need_not_run_the_candidate(
-    #[case] change: Change<CellReport>,
-    #[case] expected: &str,
-) {
-    let mut sources = with_podman(change);
-    sources[1].report.cells[0].provider_sha256 = "bbbb".into();
-    assert_says(&gate("cells = ['kind-docker']\nscenarios = ['s']", &sources, &["aaaa"]), expected);
-}
+const ONLY_DOCKER: &str = "cells = ['kind-docker']\nscenarios = ['s']";
 
-#[test]
-fn a_cell_with_a_version_need_not_run_the_candidate() {
-    let sources = with_podman(|cell| cell.provider_sha256 = "bbbb".into());
-    assert_says(&gate(&format!("{POLICY}cell.kind-podman.version = '0.33.0'"), &sources, &["aaaa"]), "");
+#[rstest]
+#[case(POLICY, with_podman(|_| {}), &["aaaa"], "")]
+#[case(POLICY, with_podman(|_| {}), &["bbbb"], "other candidate: kind-docker tested kind 0.33.0 (SHA-256 aaaa)")]
+#[case(POLICY, with_podman(|_| {}), &["aaaa", "bbbb"], "untested candidate: no required cell ran bin (SHA-256 bbbb)")]
+#[case::a_cell_with_a_version(&format!("{POLICY}cell.kind-podman.version = '0.33.0'"), with_podman(rebuilt), &["aaaa"], "")]
+#[case::an_unnamed_provider(ONLY_DOCKER, with_podman(|cell| { rebuilt(cell); cell.provider = ProviderKind::K3d }), &["aaaa"], "")]
+#[case::an_unnamed_architecture(ONLY_DOCKER, with_podman(|cell| { rebuilt(cell); cell.architecture = "arm64".into() }), &["aaaa"], "")]
+#[case::an_unnamed_build(ONLY_DOCKER, with_podman(rebuilt), &["aaaa"], "different candidates")]
+fn candidates(#[case] policy: &str, #[case] sources: Vec<Source>, #[case] sums: &[&str], #[case] expected: &str) {
+    assert_says(&gate(policy, &sources, sums), expected);
 }
 
 #[rstest]
 #[case(|report: &mut Report| report.complete = false, "incomplete report: podman-2: the run did not")]
 #[case(|report: &mut Report| report.errors.push("no runtime".into()), "incomplete report: podman-2: no runtime")]
 #[case(|report: &mut Report| report.shard = None, "missing shard: no report holds 2/2 of kind-podman")]
+#[case(|report: &mut Report| report.shard = Some(Shard { index: 2, count: 3 }), "missing shard: no report holds 2/2 of kind-podman")]
 #[case(|report: &mut Report| report.loadproof = "9".into(), "different candidates: kind-podman has loadproof")]
+#[case(|report: &mut Report| rebuilt(&mut report.cells[0]), "different candidates: kind-podman has kind 0.33.0 (SHA-256 aaaa)")]
+#[case(|report: &mut Report| report.cells[0].node_image = "other".into(), "different candidates: kind-podman has upstream nodes")]
+#[case(|report: &mut Report| report.cells[0].loader = Some("x".into()), "different candidates: kind-podman has the provider's loaders")]
 #[case(|report: &mut Report| report.cells[0].architecture = "arm64".into(), "different candidates: kind-podman has the architecture amd64 in podman-1, but")]
 #[case(|report: &mut Report| report.cells[0].architecture.clear(), "")]
 #[case(|report: &mut Report| report.cells[0].runtime_version = "2".into(), "different candidates")]
@@ -155,16 +144,22 @@ fn a_cell_with_a_version_need_not_run_the_candidate() {
 #[case(|report: &mut Report| report.cells[0].kubernetes_version = "1.34".into(), "different candidates")]
 #[case(|report: &mut Report| report.cells[0].checks.push(CheckReport::new("s", "0", Verdict::Pass)), "")]
 #[case(|report: &mut Report| add_skip(&mut report.cells[0], "s/0"), "different results: s/0 in kind-podman is pass in podman-1, but skip in podman-2")]
+#[case(|report: &mut Report| { add_skip(&mut report.cells[0], "s/0"); known(&mut report.cells[0].checks[SIZE / 2], "2999-01-01") }, "different results: s/0 in kind-podman is pass in podman-1, but fail (merged)")]
 fn one_shard(#[case] change: Change<Report>, #[case] expected: &str) {
     let mut sources = sharded(&cell(RuntimeKind::Podman), 2, &Vec::from_iter(0..SIZE));
     change(&mut sources[1].report);
-    sources.push(source("docker", cell(RuntimeKind::Docker)));
-    assert_says(&gate(POLICY, &sources, &[]), expected);
+    assert_says(&gate(ONLY_PODMAN, &sources, &[]), expected);
+}
+
+#[test]
+fn the_strikes_of_all_shards_count_together() {
+    let sources = sharded(&podman(|cell| cell.checks[..4].iter_mut().for_each(strike)), 4, &Vec::from_iter(0..SIZE));
+    assert_says(&gate(ONLY_PODMAN, &sources, &[]), "too many strikes: kind-podman has 4 strikes in 12 checks");
 }
 
 #[rstest]
 fn an_expired_fault_counts_and_is_shown_wherever_its_report_lies(#[values(0, 1)] place: usize) {
-    let mut sources = with_podman(|cell| known(&mut cell.checks[1], "2999-01-01")).to_vec();
+    let mut sources = with_podman(|cell| known(&mut cell.checks[1], "2999-01-01"));
     sources.insert(2 * place, with_podman(|cell| known(&mut cell.checks[1], "2020-01-01"))[1].clone());
     let merged = gate(POLICY, &sources, &[]);
     assert_says(&merged, "expired known fault: s/1");
@@ -182,7 +177,8 @@ fn the_merged_report_holds_what_any_part_knows() {
     let first = &mut sources[0].report.cells[0];
     (first.notes, first.keeper, first.left_out) = (vec!["a".into()], false, 2);
     (first.architecture, first.kubernetes_version, first.containerd_version) = Default::default();
-    let merged = gate(POLICY, &sources, &[]);
+    let merged = gate(&format!("{ONLY_PODMAN}cell.kind-podman.architecture = 'amd64'"), &sources, &[]);
+    assert_says(&merged, "");
     assert_eq!(merged.cells, [CellReport { keeper: false, ..whole }]);
     assert_eq!((merged.schema, merged.complete, merged.wall_s, &*merged.started), (1, true, 2.0, "2026-12-01"));
     assert_eq!((merged.profile, &*merged.loadproof), (Some(Profile::Quick), env!("CARGO_PKG_VERSION")));
@@ -190,7 +186,7 @@ fn the_merged_report_holds_what_any_part_knows() {
 
 #[test]
 fn of_two_equal_results_the_first_is_shown_and_a_failure_is_told_once() {
-    let mut sources = with_podman(|cell| cell.checks[2].verdict = Verdict::Fail).to_vec();
+    let mut sources = with_podman(|cell| cell.checks[2].verdict = Verdict::Fail);
     sources.push(sources[1].clone());
     sources[2].report.cells[0].checks[0].summary = "again".into();
     let merged = gate(POLICY, &sources, &[]);

@@ -1,6 +1,7 @@
 use rstest::rstest;
 
 use super::*;
+use crate::exit::Exit;
 
 fn parse(text: &str) -> anyhow::Result<Policy> {
     Policy::parse(&UserFile::new("policy.toml", text), &catalogue())
@@ -11,14 +12,19 @@ fn parse(text: &str) -> anyhow::Result<Policy> {
 #[case(POLICY.replace("'s'", "'x'"), "2: unknown scenario `x`")]
 #[case(POLICY.replace("'s'", ""), "2: `scenarios` is empty")]
 #[case(POLICY.replace("podman", "docker"), "1: the cell `kind-docker` is named twice")]
-#[case(POLICY.replace("podman", "podmn"), "1: unknown cell `kind-podmn`")]
+#[case(POLICY.replace("podman", "podmn"), "1: unknown cell `kind-podmn`; did you mean `kind-podman`?")]
 #[case(POLICY.replace("podman", "podman-/") + "[cell.'kind-podman-/']", "1: the name `kind-podman-/` may hold only")]
 #[case(format!("{POLICY}[cell.k3d-docker]"), "3: `[cell.k3d-docker]` is not in `cells`")]
 #[case(format!("{POLICY}cell.kind-docker.version = 'latest'"), "3: `latest` is not a version")]
 #[case(format!("{POLICY}[cell]\nkind-docker.on-trial = true\nkind-podman.on-trial = true"), "1: every cell is on trial")]
+#[case("cells = []\nscenarios = []".into(), "1: `cells` is empty")]
+#[case(format!("{POLICY}allow_lab = true"), "3: unknown key `allow_lab`; did you mean `allow-lab`?")]
+#[case(format!("{POLICY}[cell.kind-docker]\nversoin = '1'"), "4: unknown key `versoin`; did you mean `version`?")]
+#[case(POLICY.replace("kind-docker", "mine") + "[cell.mine]", "1: the name `mine` does not tell the provider")]
 fn a_mistake_names_its_line(#[case] text: String, #[case] message: &str) {
-    let error = parse(&text).unwrap_err().to_string();
-    assert!(error.starts_with(&format!("policy.toml:{message}")), "{error}");
+    let error = parse(&text).unwrap_err();
+    assert!(error.to_string().starts_with(&format!("policy.toml:{message}")), "{error}");
+    assert_eq!(Exit::of_error(&error), Exit::BadInput);
 }
 
 #[test]

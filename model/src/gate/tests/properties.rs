@@ -50,9 +50,8 @@ fn blow() -> impl Strategy<Value = (usize, usize)> {
 
 fn damaged() -> impl Strategy<Value = (String, CellReport)> {
     (0..SETTINGS.len(), vec(blow(), 0..7)).prop_map(|(setting, blows)| {
-        let mut cell = cell(RuntimeKind::Podman);
-        blows.into_iter().for_each(|(check, blow)| BLOWS[blow](&mut cell.checks[check]));
-        (format!("cells = ['kind-podman']\nscenarios = ['s']\n{}", SETTINGS[setting]), cell)
+        let cell = podman(|cell| blows.into_iter().for_each(|(check, blow)| BLOWS[blow](&mut cell.checks[check])));
+        (format!("{ONLY_PODMAN}{}", SETTINGS[setting]), cell)
     })
 }
 
