@@ -3,7 +3,7 @@ use rstest::rstest;
 use super::*;
 use crate::{
     exit::Exit,
-    finding::{Finding, FindingId},
+    finding::{Finding, FindingId, FindingId::*, Witness},
     report::{LoadReport, Verdict, samples},
     verdict::{Control, Rules, reconsider},
 };
@@ -29,16 +29,19 @@ fn cell() -> CellReport {
 }
 
 /// As the gate holds a stored failure to a user's list.
-fn apply(list: &KnownFaults, cell: &CellReport, check: &mut CheckReport) {
+fn applied(list: &KnownFaults, cell: &CellReport, mut check: CheckReport) -> CheckReport {
     let rules = Rules { cell, built_in: &KnownFaults::default(), users: list, snapshot: |_, _| None };
-    reconsider(check, &rules, &|_| Control::Passed);
+    reconsider(&mut check, &rules, &|_| Control::Passed);
+    check
 }
 
-fn applied(list: &KnownFaults, verdict: Verdict, findings: &[FindingId]) -> CheckReport {
-    let mut check = CheckReport::new("merge", "batch", verdict);
-    check.findings = findings.iter().map(|id| Finding::new(*id, "wrong")).collect();
-    apply(list, &cell(), &mut check);
-    check
+fn failed(findings: Vec<Finding>, loads: usize) -> CheckReport {
+    let load = LoadReport { command: "load".into(), status: Some(0), output: "content digest not found".into() };
+    CheckReport { findings, loads: vec![load; loads], ..CheckReport::new("merge", "batch", Verdict::Fail) }
+}
+
+fn with(ids: &[FindingId], loads: usize) -> CheckReport {
+    failed(ids.iter().map(|id| Finding::new(*id, "")).collect(), loads)
 }
 
 #[rstest]
@@ -70,36 +73,43 @@ fn a_users_loader_is_not_excused_by_the_providers_fault() {
     assert_eq!(parse(&format!("{ENTRY}loader = './load.sh'")).unwrap().expected(&cell, "merge/batch").len(), 1);
 }
 
+/// An entry that may show any part of its findings.
+fn race(key: &str) -> String {
+    ENTRY.replace("\"merged\"", "'merged', 'missing', 'load-failed', 'false-success'") + "intermittent = true\n" + key
+}
+
+fn lost(image: &str) -> Finding {
+    Finding::new(Missing, "").about(image)
+}
+
+fn of_a_pod(said: &str) -> Finding {
+    lost("app").because("a line").because(said).seen_by(Witness::Pod)
+}
+
 #[rstest]
-#[case(Verdict::Fail, &[FindingId::Merged, FindingId::Merged], true)]
-#[case(Verdict::Fail, &[FindingId::Merged, FindingId::Missing], false)]
-#[case(Verdict::Fail, &[FindingId::Missing], false)]
-#[case(Verdict::Fail, &[], false)]
-#[case(Verdict::Error, &[FindingId::Merged], false)]
-fn only_the_exact_findings_are_known(#[case] verdict: Verdict, #[case] findings: &[FindingId], #[case] known: bool) {
-    let check = applied(&parse(ENTRY).unwrap(), verdict, findings);
+#[case(ENTRY, with(&[Merged, Merged], 1), true)]
+#[case(ENTRY, with(&[Merged, Missing], 1), false)]
+#[case(ENTRY, with(&[Missing], 1), false)]
+#[case(ENTRY, with(&[], 1), false)]
+#[case(ENTRY, CheckReport { verdict: Verdict::Error, ..with(&[Merged], 1) }, false)]
+#[case(&format!("{ENTRY}loader-says = 'content digest'"), with(&[Merged], 1), true)]
+#[case(&format!("{ENTRY}loader-says = 'no space left'"), with(&[Merged], 1), false)]
+#[case(&race(""), with(&[Missing], 1), true)]
+#[case(&race(""), with(&[Merged, Missing, LoadFailed, FalseSuccess], 1), true)]
+#[case(&race(""), with(&[Missing, Stale], 1), false)]
+#[case(&race(""), with(&[], 1), false)]
+#[case(&race("must-arrive = ['d']"), failed(vec![lost("x.test/d/a:v1")], 1), true)]
+#[case(&race("must-arrive = ['d']"), failed(vec![lost("x.test/c/a:v1"), lost("x.test/c/d:v1")], 1), false)]
+#[case(&race("must-arrive = ['d']"), with(&[LoadFailed], 1), false)]
+#[case(&race("good-loads = 1"), with(&[LoadFailed, FalseSuccess], 3), true)]
+#[case(&race("good-loads = 1"), with(&[LoadFailed, FalseSuccess], 2), false)]
+#[case(&race("kubelet-says = 'import-'"), failed(vec![of_a_pod("no import-1"), lost("app")], 1), true)]
+#[case(&race("kubelet-says = 'import-'"), failed(vec![of_a_pod("no import-1"), of_a_pod("no snapshot")], 1), false)]
+#[case(&race("kubelet-says = 'import-'"), failed(vec![lost("app")], 1), false)]
+#[case::a_report_cannot_show_what_the_engine_saw(&race("engine-shows = 'unawaited-exec'").replace("merge/batch", "*"), with(&[Merged], 1), false)]
+fn only_what_the_entry_describes_is_known(#[case] entry: &str, #[case] check: CheckReport, #[case] known: bool) {
+    let check = applied(&parse(entry).unwrap(), &cell(), check);
     assert_eq!((check.known_fault.is_some(), check.fixed_fault), (known, None));
-}
-
-#[rstest]
-#[case(&[FindingId::Missing], true)]
-#[case(&[FindingId::Missing, FindingId::Merged], true)]
-#[case(&[FindingId::Missing, FindingId::Stale], false)]
-#[case(&[], false)]
-fn a_race_may_show_any_part_of_its_findings_and_no_other(#[case] findings: &[FindingId], #[case] known: bool) {
-    let race = parse(&(ENTRY.replace("\"merged\"", "'merged', 'missing'") + "intermittent = true")).unwrap();
-    assert_eq!(applied(&race, Verdict::Fail, findings).known_fault.is_some(), known);
-}
-
-#[rstest]
-#[case("content digest sha256:0 not found", true)]
-#[case("no space left on device", false)]
-fn a_loader_that_fails_in_other_words_is_not_excused(#[case] output: &str, #[case] known: bool) {
-    let list = parse(&format!("{ENTRY}loader-says = 'content digest'")).unwrap();
-    let mut check = applied(&list, Verdict::Fail, &[FindingId::Merged]);
-    check.loads.push(LoadReport { command: "load".into(), status: Some(1), output: output.into() });
-    apply(&list, &cell(), &mut check);
-    assert_eq!(check.known_fault.is_some(), known);
 }
 
 #[rstest]
@@ -108,7 +118,7 @@ fn a_loader_that_fails_in_other_words_is_not_excused(#[case] output: &str, #[cas
 fn a_later_list_sets_the_expiry(#[case] date: &str) {
     let mut list = parse(ENTRY).unwrap();
     list.extend(parse(&format!("{ENTRY}expires = {date}")).unwrap());
-    let details = applied(&list, Verdict::Fail, &[FindingId::Merged]).known_fault_details.unwrap();
+    let details = applied(&list, &cell(), with(&[Merged], 1)).known_fault_details.unwrap();
     assert_eq!(details.expires.as_deref(), Some("2027-03-01"));
 }
 
@@ -139,69 +149,19 @@ fn printed_entries_make_the_new_failures_known() {
     assert_eq!(list.iter().count(), 1);
 
     let cell = report.cells[0].clone();
-    report.cells[0]
-        .checks
-        .iter_mut()
-        .filter(|check| check.is_new_failure())
-        .for_each(|check| apply(&list, &cell, check));
+    for check in report.cells[0].checks.iter_mut().filter(|check| check.is_new_failure()) {
+        *check = applied(&list, &cell, check.clone());
+    }
     assert!(!report.checks().any(CheckReport::is_new_failure));
     assert_eq!(entries_for_new_failures(&report), "");
 }
 
-fn failed(findings: Vec<Finding>, loads: usize) -> CheckReport {
-    let load = LoadReport { command: "load".into(), status: Some(0), output: String::new() };
-    CheckReport { findings, loads: vec![load; loads], ..CheckReport::new("merge", "batch", Verdict::Fail) }
-}
-
-fn lost(image: &str) -> Finding {
-    Finding::new(FindingId::Missing, "").about(image)
-}
-
-fn claim(id: FindingId) -> Finding {
-    Finding::new(id, "")
-}
-
-fn of_a_pod(said: &str) -> Finding {
-    lost("app").because("a line").because(said).seen_by(crate::finding::Witness::Pod)
-}
-
 #[rstest]
-#[case("must-arrive = ['d']", vec![lost("x.test/d/a:v1")], 1, true)]
-#[case("must-arrive = ['d']", vec![lost("x.test/c/a:v1"), lost("x.test/c/d:v1")], 1, false)]
-#[case("must-arrive = ['d']", vec![claim(FindingId::LoadFailed)], 1, false)]
-#[case("good-loads = 1", vec![claim(FindingId::LoadFailed), claim(FindingId::FalseSuccess)], 3, true)]
-#[case("good-loads = 1", vec![claim(FindingId::LoadFailed), claim(FindingId::FalseSuccess)], 2, false)]
-#[case("kubelet-says = 'import-'", vec![of_a_pod("no import-1"), lost("app")], 1, true)]
-#[case("kubelet-says = 'import-'", vec![of_a_pod("no import-1"), of_a_pod("no snapshot")], 1, false)]
-#[case("kubelet-says = 'import-'", vec![lost("app")], 1, false)]
-fn a_failure_that_is_worse_than_the_entry_is_new(
-    #[case] key: &str,
-    #[case] findings: Vec<Finding>,
-    #[case] loads: usize,
-    #[case] known: bool,
-) {
-    let entry = ENTRY.replace("\"merged\"", "'missing', 'load-failed', 'false-success'");
-    let mut check = failed(findings, loads);
-    apply(&parse(&format!("{entry}intermittent = true\n{key}")).unwrap(), &cell(), &mut check);
-    assert_eq!(check.known_fault.is_some(), known);
-}
-
-#[test]
-fn a_list_with_nothing_to_say_leaves_a_report_as_it_is() {
-    for mut check in [
-        applied(&parse(ENTRY).unwrap(), Verdict::Pass, &[]),
-        applied(&parse(ENTRY).unwrap(), Verdict::Fail, &[FindingId::Merged]),
-    ] {
-        let before = check.clone();
-        apply(&KnownFaults::default(), &cell(), &mut check);
-        assert_eq!(check, before);
-    }
-}
-
-#[test]
-fn a_report_alone_cannot_show_what_the_engine_saw() {
-    let race = parse(&(ENTRY.replace("merge/batch", "*") + "intermittent = true\nengine-shows = 'unawaited-exec'"));
-    assert_eq!(applied(&race.unwrap(), Verdict::Fail, &[FindingId::Merged]).known_fault, None);
+#[case(CheckReport::new("merge", "batch", Verdict::Pass))]
+#[case(with(&[Merged], 1))]
+fn a_list_with_nothing_to_say_leaves_a_report_as_it_is(#[case] check: CheckReport) {
+    let stored = applied(&parse(ENTRY).unwrap(), &cell(), check);
+    assert_eq!(applied(&KnownFaults::default(), &cell(), stored.clone()), stored);
 }
 
 #[rstest]
@@ -217,12 +177,9 @@ fn a_printed_entry_holds_only_where_it_was_seen() {
     let cell = &mut report.cells[0];
     (cell.nodes, cell.loader) = (crate::cell::NodeOrigin::Custom, Some("./load.sh".into()));
     cell.image_store = Some(crate::cell::ImageStore::Classic);
-    let failure = failed(vec![claim(FindingId::Merged), Finding::new(FindingId::Missing, "is\ngone")], 1);
-    cell.checks = vec![
-        CheckReport { flaky: true, ..failure.clone() },
-        CheckReport { provoked: true, ..failure },
-        failed(Vec::new(), 1),
-    ];
+    let failure = failed(vec![Finding::new(Merged, ""), Finding::new(Missing, "is\ngone")], 1);
+    cell.checks =
+        vec![CheckReport { flaky: true, ..failure.clone() }, CheckReport { provoked: true, ..failure }, with(&[], 1)];
     let expected = "[[fault]]\nid = 'kind-podman:merge/batch'\nsummary = 'is gone'\nchecks = ['merge/batch']\n\
         findings = ['missing', 'merged']\nintermittent = true\nprovider = 'kind'\nversions = '=0.34.0'\nruntime = 'podman'\n\
         image-store = 'classic'\nnode-image = 'docker.io/kindest/node:v1.26.3@sha256:61b92f38'\nnodes = 'custom'\nloader = './load.sh'";

@@ -41,7 +41,6 @@ mod tests {
     }
 
     #[rstest]
-    #[case(&[Pass], Pass, false)]
     #[case(&[Pass, Pass], Pass, false)]
     #[case(&[Fail, Pass], Fail, true)]
     #[case(&[Pass, Error, Pass], Error, true)]

@@ -74,9 +74,12 @@ fn a_built_in_fault(#[case] key: &str, #[case] attempt: Attempt, #[case] expecte
     assert_eq!(told(&Lists::new(&format!("{FAULT}{key}"), "").decide(&[attempt])), expected);
 }
 
-#[test]
-fn a_fault_with_no_snapshot_is_not_excused() {
-    assert_eq!(told(&Lists::new(&FAULT.replace("k#1", "k#2"), "").decide(&[faulty()])), "error");
+#[rstest]
+#[case::a_fault_with_no_snapshot(Lists::new(&FAULT.replace("k#1", "k#2"), ""), faulty(), "error")]
+#[case::more_than_the_users_findings(Lists::new("", FAULT), attempt(&[Merged, Missing], FAULTY), "fail")]
+#[case::a_fix_of_the_users_fault(Lists::new("", FAULT), healthy(), "pass, fixed k#1")]
+fn with_other_lists(#[case] lists: Lists, #[case] attempt: Attempt, #[case] expected: &str) {
+    assert_eq!(told(&lists.decide(&[attempt])), expected);
 }
 
 #[rstest]
@@ -113,12 +116,11 @@ fn the_users_date_counts(#[case] id: &str, #[case] link: &str) {
 }
 
 #[test]
-fn the_user_can_accept_more_than_we_do_and_hears_of_a_fix() {
+fn the_user_can_accept_more_than_we_do() {
     let users = FAULT.replace("'merged'", "'merged', 'listing-changed'").replace("ours", "theirs");
     let check = Lists::new(FAULT, &users).decide(&[attempt(&[Merged], "any")]);
     assert_eq!((told(&check).as_str(), check.finding_ids()), ("fail, known as k#1", [Merged, ListingChanged].into()));
     assert_eq!(check.known_fault_details.unwrap().avoid, "theirs");
-    assert_eq!(told(&Lists::new("", FAULT).decide(&[healthy()])), "pass, fixed k#1");
 }
 
 #[rstest]
@@ -134,9 +136,4 @@ fn no_named_fault_touches_a_provoked_check(
     let lists = Lists::new(&FAULT.replace("'merged'", "'missing', 'removed'"), "");
     let check = decide(&record, &lists.rules(), &|_| Control::Passed).report;
     assert_eq!((told(&check).as_str(), check.reason.as_deref(), check.provoked), (expected, reason, true));
-}
-
-#[test]
-fn a_users_entry_excuses_its_own_findings_only() {
-    assert_eq!(told(&Lists::new("", FAULT).decide(&[attempt(&[Merged, Missing], FAULTY)])), "fail");
 }

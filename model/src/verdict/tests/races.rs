@@ -93,10 +93,8 @@ fn a_users_race_needs_all_the_evidence_that_it_names(#[case] keys: &str, #[case]
 
 #[test]
 fn a_users_copy_of_our_race_sets_its_date_and_does_not_lower_its_bar() {
-    let lists = Lists::new(
-        RACE,
-        &RACE.replace("engine-shows = 'unawaited-exec'", "loader-says = 'done'\nexpires = 2020-01-01"),
-    );
+    let users = RACE.replace("engine-shows = 'unawaited-exec'", "loader-says = 'done'\nexpires = 2020-01-01");
+    let lists = Lists::new(RACE, &users);
     assert_eq!(told(&lists.decide(&[lost(), healthy()])), "fail");
     assert_eq!(lists.decide(&[struck(), healthy()]).known_fault_details.unwrap().expires.unwrap(), "2020-01-01");
 }
@@ -110,11 +108,8 @@ fn the_report_keeps_every_attempt() {
         evidence: vec![name.into()],
         ..attempt
     };
-    let check = Lists::new(RACE, "").decide(&[
-        timed(1.0, 2.0, "1", struck()),
-        timed(4.0, 3.0, "2", struck()),
-        timed(9.0, 5.0, "3", healthy()),
-    ]);
+    let attempts = [timed(1.0, 2.0, "1", struck()), timed(4.0, 3.0, "2", struck()), timed(9.0, 5.0, "3", healthy())];
+    let check = Lists::new(RACE, "").decide(&attempts);
     assert_eq!((check.start_s, check.wall_s, check.loads.len(), check.evidence.len()), (1.0, 10.0, 3, 3));
     assert_eq!(check.reproducer.as_deref(), Some("1"));
     let notes = [1, 2].map(|number| format!("attempt {number} looks struck by race: it hung up"));
@@ -124,10 +119,8 @@ fn the_report_keeps_every_attempt() {
 #[test]
 fn a_control_that_is_struck_and_then_passes_has_passed() {
     let records = [record("c", &[faulty()]), record("control", &[struck(), healthy()])];
-    assert_eq!(
-        told(&decide_all(&records, &Lists::new(&format!("{FAULT}{RACE}"), "").rules())[0]),
-        "fail, known as k#1"
-    );
+    let checks = decide_all(&records, &Lists::new(&format!("{FAULT}{RACE}"), "").rules());
+    assert_eq!(told(&checks[0]), "fail, known as k#1");
 }
 
 #[rstest]
