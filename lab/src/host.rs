@@ -4,14 +4,13 @@ use std::{
     collections::BTreeMap,
     env,
     fs::{self, File},
-    os::unix::process::CommandExt,
     path::PathBuf,
     process::Stdio,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use loadproof_cluster::{cache, command::Command, progress};
 use loadproof_model::text;
 
@@ -43,9 +42,7 @@ impl Lab {
             return Ok(());
         }
         self.may_set_up(&format!("the system packages {}", missing(needs).join(", ")))?;
-        if !can_install() {
-            bail!("the lab needs system packages; {}", install_line(&missing(needs)));
-        }
+        ensure!(can_install(), "the lab needs system packages; {}", install_line(&missing(needs)));
         let _turn = turn(APT_LOCK).lock_owned().await;
         let _lock = cache::lock(&self.cache.root().join(APT_LOCK), "finish installing packages").await?;
         let packages = missing(needs);
@@ -71,9 +68,8 @@ impl Lab {
             .env("PATH", search_path());
         let log_path = self.cache.root().join("lab/apt.log");
         let log = File::create(&log_path)?;
-        let mut process = command.to_process();
-        process.process_group(0).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        let status = tokio::time::timeout(Duration::from_mins(30), tokio::process::Command::from(process).status());
+        let status = detached(&command).stdout(log.try_clone()?).stderr(log).status();
+        let status = tokio::time::timeout(Duration::from_mins(30), status);
         let status = status.await.with_context(|| format!("`{command}` did not end within 30 minutes"))??;
         ensure!(status.success(), "`{command}` failed\n{}", text::tail(&fs::read_to_string(log_path)?, 20));
         Ok(())
@@ -124,6 +120,13 @@ pub(crate) fn require_linux_amd64() -> Result<()> {
         "the lab's nodes and runtimes need Linux on amd64; use --nodes upstream with a runtime of your own"
     );
     Ok(())
+}
+
+/// A process in a group of its own, where Ctrl-C does not reach it, and with no input.
+pub(crate) fn detached(command: &Command) -> tokio::process::Command {
+    let mut process = tokio::process::Command::from(command.to_process());
+    process.process_group(0).stdin(Stdio::null());
+    process
 }
 
 /// A long build that dies with us even on SIGKILL, so that it cannot write into the next run's folder.

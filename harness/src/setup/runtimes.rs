@@ -12,7 +12,7 @@ use loadproof_cluster::{
         discovery::{self, Discovery, Obstacle},
     },
 };
-use loadproof_lab::{Lab, RunningRuntime, RunningService, podman_service};
+use loadproof_lab::{Lab, RunningService, podman_service};
 use loadproof_model::{
     cell::{ImageStore, RuntimeKind},
     reference::Reference,
@@ -42,10 +42,7 @@ pub(crate) enum RuntimeSource {
 /// Keeps the runtimes and services that we started running.
 #[derive(Default)]
 #[must_use]
-pub struct Guards {
-    runtimes: Vec<RunningRuntime>,
-    services: Vec<RunningService>,
-}
+pub struct Guards(Vec<RunningService>);
 
 /// Looks at the machine and decides. Starts nothing.
 pub(super) async fn choose(choices: &Choices) -> Vec<(RuntimeKind, RuntimeSource)> {
@@ -89,7 +86,7 @@ impl RuntimeSource {
                 Some(Runtime { version, rootless: !geteuid().is_root(), ..Runtime::of_client(kind, program) })
             }
             Self::Lab(reason) => Some(Runtime {
-                image_store: store.filter(|_| runtime::of(kind).has_a_containerd_store).unwrap_or(ImageStore::Classic),
+                image_store: store_for(kind, store).unwrap_or(ImageStore::Classic),
                 lab_reason: Some(reason.clone()),
                 ..Runtime::of_client(kind, PathBuf::new())
             }),
@@ -112,41 +109,36 @@ impl RuntimeSource {
         lab: &Lab,
         cache: &Cache,
     ) -> Result<Option<(Runtime, Guards)>> {
-        let mut guards = Guards::default();
-        let runtime = match self {
-            Self::User(runtime) => (**runtime).clone(),
+        Ok(match self {
+            Self::User(runtime) => Some(((**runtime).clone(), Guards::default())),
             Self::UserWithOurService(program) => {
                 let service = podman_service(cache, program).await?;
-                let runtime = discovery::at_socket(program, &service.socket).await?;
-                guards.services.push(service);
-                runtime
+                Some((discovery::at_socket(program, &service.socket()).await?, Guards(vec![service])))
             }
             Self::Lab(reason) => {
-                let store = store.filter(|_| runtime::of(kind).has_a_containerd_store).unwrap_or(ImageStore::Classic);
-                let running = lab.runtime(kind, store, reason).await?;
-                let runtime = running.runtime.clone();
-                guards.runtimes.push(running);
-                runtime
+                let running = lab.runtime(kind, store_for(kind, store).unwrap_or(ImageStore::Classic), reason).await?;
+                Some((running.runtime, Guards(vec![running.service])))
             }
             Self::Blocked(obstacle) => return Err(obstacle.clone().into()),
-            Self::PassedOver(_) | Self::Absent(_) => return Ok(None),
-        };
-        Ok(Some((runtime, guards)))
+            Self::PassedOver(_) | Self::Absent(_) => None,
+        })
     }
 }
 
 impl Guards {
     /// Lets go. Each runtime or service stops when nothing else needs it.
     pub async fn release(self) {
-        let runtimes = join_all(self.runtimes.into_iter().map(RunningRuntime::release));
-        let services = join_all(self.services.into_iter().map(RunningService::release));
-        tokio::join!(runtimes, services);
+        join_all(self.0.into_iter().map(RunningService::release)).await;
     }
 
     pub(super) fn absorb(&mut self, other: Self) {
-        self.runtimes.extend(other.runtimes);
-        self.services.extend(other.services);
+        self.0.extend(other.0);
     }
+}
+
+/// The image store that was asked for, if this runtime has a choice.
+fn store_for(kind: RuntimeKind, asked: Option<ImageStore>) -> Option<ImageStore> {
+    asked.filter(|_| runtime::of(kind).has_a_containerd_store)
 }
 
 fn decide(choices: &Choices, found: Vec<(RuntimeKind, Discovery)>) -> Vec<(RuntimeKind, RuntimeSource)> {
@@ -154,31 +146,23 @@ fn decide(choices: &Choices, found: Vec<(RuntimeKind, Discovery)>) -> Vec<(Runti
     let one_works =
         found.iter().any(|(_, it)| matches!(it, Discovery::Found(_) | Discovery::PodmanWithoutService { .. }));
     let has_none = found.iter().all(|(_, it)| matches!(it, Discovery::Absent(_)));
+    let is_implied = |kind| store_for(kind, choices.image_store) == Some(ImageStore::Containerd);
     let source = |kind: RuntimeKind, discovery: Discovery| match discovery {
-        Discovery::Found(runtime) => match choices.image_store {
-            Some(store) if runtime::of(kind).has_a_containerd_store && store != runtime.image_store => {
-                RuntimeSource::Blocked(Obstacle {
-                    why: format!("your Docker uses the {} image store, not the {store} one", runtime.image_store),
-                    mend: "drop --image-store, or add `--runtime-from lab`".to_owned(),
-                })
-            }
+        Discovery::Found(runtime) => match store_for(kind, choices.image_store) {
+            Some(store) if store != runtime.image_store => RuntimeSource::Blocked(Obstacle {
+                why: format!("your Docker uses the {} image store, not the {store} one", runtime.image_store),
+                mend: "drop --image-store, or add `--runtime-from lab`".to_owned(),
+            }),
             _ => RuntimeSource::User(Box::new(runtime)),
         },
         Discovery::PodmanWithoutService { program } => RuntimeSource::UserWithOurService(program),
         Discovery::Refuses(obstacle) if is_named || !one_works => RuntimeSource::Blocked(obstacle),
         Discovery::Refuses(obstacle) => RuntimeSource::PassedOver(obstacle),
-        Discovery::Absent(why) => {
-            let is_implied =
-                runtime::of(kind).has_a_containerd_store && choices.image_store == Some(ImageStore::Containerd);
-            match choices.whose_runtime() {
-                _ if !(is_named || has_none || is_implied) => RuntimeSource::Absent(why),
-                Some(RuntimeFrom::User) => RuntimeSource::Blocked(Obstacle {
-                    why,
-                    mend: format!("install {kind}, or drop `--runtime-from user`"),
-                }),
-                _ => RuntimeSource::Lab(why),
-            }
+        Discovery::Absent(why) if !(is_named || has_none || is_implied(kind)) => RuntimeSource::Absent(why),
+        Discovery::Absent(why) if choices.whose_runtime() == Some(RuntimeFrom::User) => {
+            RuntimeSource::Blocked(Obstacle { why, mend: format!("install {kind}, or drop `--runtime-from user`") })
         }
+        Discovery::Absent(why) => RuntimeSource::Lab(why),
     };
     found.into_iter().map(|(kind, discovery)| (kind, source(kind, discovery))).collect()
 }

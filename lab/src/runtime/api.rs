@@ -1,9 +1,9 @@
 //! The few questions that a supervisor and its users ask an engine.
 
-use std::path::Path;
-
 use anyhow::{Context, Result};
 use bollard::{API_DEFAULT_VERSION, Docker, query_parameters::RemoveContainerOptions};
+
+use super::spec::Spec;
 
 const KEEPER_LABEL: &str = "dev.loadproof.keeper";
 const TIMEOUT_SECONDS: u64 = 30;
@@ -13,37 +13,36 @@ const TIMEOUT_SECONDS: u64 = 30;
 pub(super) struct Running {
     /// The keepers' IDs.
     pub keepers: Vec<String>,
-    pub others: usize,
+    /// Whether there are others, which keep the engine up while they run. A user's own podman runs them without us.
+    pub holds_clusters: bool,
 }
 
-pub(super) async fn answers(socket: &Path) -> bool {
-    match connect(socket) {
-        Ok(engine) => engine.ping().await.is_ok(),
-        Err(_) => false,
-    }
+pub(super) async fn answers(spec: &Spec) -> bool {
+    let Ok(engine) = connect(spec) else { return false };
+    engine.ping().await.is_ok()
 }
 
-pub(super) async fn version(socket: &Path) -> Result<String> {
-    connect(socket)?.version().await?.version.context("the engine does not say its version")
+pub(super) async fn version(spec: &Spec) -> Result<String> {
+    connect(spec)?.version().await?.version.context("the engine does not say its version")
 }
 
-pub(super) async fn running(socket: &Path) -> Result<Running> {
+pub(super) async fn running(spec: &Spec) -> Result<Running> {
     let mut running = Running::default();
-    for container in connect(socket)?.list_containers(None).await? {
+    for container in connect(spec)?.list_containers(None).await? {
         if container.labels.is_some_and(|labels| labels.contains_key(KEEPER_LABEL)) {
             running.keepers.extend(container.id);
         } else {
-            running.others += 1;
+            running.holds_clusters = spec.namespace.is_some();
         }
     }
     Ok(running)
 }
 
-pub(super) async fn remove(socket: &Path, container: &str) -> Result<()> {
+pub(super) async fn remove(spec: &Spec, container: &str) -> Result<()> {
     let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-    Ok(connect(socket)?.remove_container(container, Some(options)).await?)
+    Ok(connect(spec)?.remove_container(container, Some(options)).await?)
 }
 
-fn connect(socket: &Path) -> Result<Docker> {
-    Ok(Docker::connect_with_unix(&socket.to_string_lossy(), TIMEOUT_SECONDS, API_DEFAULT_VERSION)?)
+fn connect(spec: &Spec) -> Result<Docker> {
+    Ok(Docker::connect_with_unix(&spec.socket().to_string_lossy(), TIMEOUT_SECONDS, API_DEFAULT_VERSION)?)
 }

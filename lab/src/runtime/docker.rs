@@ -50,7 +50,6 @@ pub(super) fn configure(
     let path_with = |folder: &str| format!("{}:{}", spec.home.join(folder).display(), host::search_path());
     let client = spec.link("bin/docker", &files.join("usr/bin/docker"))?;
     set(env, "PATH", path_with("bin"));
-    spec.write("client/config.json", "{}")?;
     let own_runc = (version == RuntimeVersion::Newest).then_some(("runc", "usr/sbin/runc"));
     for (name, source) in HELPERS.into_iter().chain(own_runc) {
         spec.link(&format!("helpers/{name}"), &files.join(source))?;

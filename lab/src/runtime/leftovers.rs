@@ -33,13 +33,12 @@ pub(super) async fn remove(spec: &Spec) -> Result<()> {
     // A conmon stays for 5 minutes after each exec. Asked to end, it would run podman and create the run folder again.
     join_all(helpers(spec).into_iter().map(Process::kill)).await;
 
-    let table = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
-    for mount in mounts_under(&table, &[&spec.home, &spec.run]) {
+    let table = || fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+    for mount in mounts_under(&table(), &[&spec.home, &spec.run]) {
         // It may have gone with another one.
         Command::of(["umount", "--lazy"]).arg(mount).run().await?;
     }
-    let table = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
-    if let Some(mount) = mounts_under(&table, &[&spec.run]).first() {
+    if let Some(mount) = mounts_under(&table(), &[&spec.run]).first() {
         anyhow::bail!("cannot unmount {}", mount.display());
     }
     if spec.run.exists() {

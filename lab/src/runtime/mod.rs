@@ -25,8 +25,8 @@ use loadproof_model::{
     cell::{ImageStore, RuntimeKind},
 };
 
-pub use self::supervisor::supervise;
-use self::{spec::Spec, user::User};
+use self::spec::Spec;
+pub use self::{supervisor::supervise, user::RunningService};
 use crate::{
     Lab, RuntimeVersion,
     host::{self, Need},
@@ -55,15 +55,8 @@ const FOREIGN_VARIABLES: [&str; 10] = [
 pub struct RunningRuntime {
     /// How to reach it.
     pub runtime: Runtime,
-    user: User,
-}
-
-/// A podman API service that stays up at least until this is released or dropped.
-#[derive(Debug)]
-pub struct RunningService {
-    /// Its socket, which only the caller can reach.
-    pub socket: PathBuf,
-    user: User,
+    /// What keeps it up.
+    pub service: RunningService,
 }
 
 /// How to run one kind of engine, and how to talk to it.
@@ -83,6 +76,7 @@ impl Lab {
         let mut spec = Spec::new(&self.cache, &name)?;
         spec.namespace = Some(spec.run.join("netns"));
         let mut env = client_environment(kind, &spec);
+        spec.write("client/config.json", "{}")?;
         let engine = match kind {
             RuntimeKind::Docker => {
                 let files = self.part(&docker::programs(self.runtime_version)).await?;
@@ -96,21 +90,18 @@ impl Lab {
         };
         spec.daemons = engine.daemons;
 
-        let user = User::join(&spec, self.supervisor.as_deref()).await?;
+        let service = RunningService::join(&spec, self.supervisor.as_deref()).await?;
         let runtime = Runtime {
-            kind,
-            version: api::version(&spec.socket()).await?,
-            program: engine.client,
+            version: api::version(&spec).await?,
             socket: spec.socket(),
             engine_socket: spec.socket(),
-            rootless: false,
-            is_desktop: false,
             image_store,
             env,
             enter: spec.enter()?,
             lab_reason: Some(reason.to_owned()),
+            ..Runtime::of_client(kind, engine.client)
         };
-        Ok(RunningRuntime { runtime, user })
+        Ok(RunningRuntime { runtime, service })
     }
 
     /// Whether an earlier run has used this runtime, and so may have left something on it.
@@ -145,20 +136,13 @@ pub async fn podman_service(cache: &Cache, program: &Path) -> Result<RunningServ
     let identity = crate::fingerprint(&(program.to_string_lossy(), rustix::process::geteuid().as_raw(), settings));
     let mut spec = Spec::new(cache, &format!("podman-service-{identity}"))?;
     spec.daemons = vec![podman::users_service(program, &spec).await?.envs(&isolation())];
-    Ok(RunningService { socket: spec.socket(), user: User::join(&spec, None).await? })
+    RunningService::join(&spec, None).await
 }
 
 impl RunningRuntime {
     /// Lets go. If no other run and no container needs the runtime, waits until it has stopped.
     pub async fn release(self) {
-        self.user.leave().await;
-    }
-}
-
-impl RunningService {
-    /// Lets go. If no other run needs the service, waits until it has stopped.
-    pub async fn release(self) {
-        self.user.leave().await;
+        self.service.release().await;
     }
 }
 

@@ -41,7 +41,6 @@ pub(super) fn programs(version: RuntimeVersion) -> Option<Part> {
 pub(super) fn configure(spec: &Spec, files: Option<&Path>, env: &mut Environment) -> Result<Engine> {
     // kind mounts it, and podman does not create it.
     fs::create_dir_all("/lib/modules").context("cannot create /lib/modules, which kind's nodes mount")?;
-    spec.write("client/config.json", "{}")?;
     write_helpers(spec, files)?;
 
     // podman's own limits may be above what this process may grant.

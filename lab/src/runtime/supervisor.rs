@@ -2,9 +2,7 @@
 
 use std::{
     fs::{self, File},
-    os::unix::process::CommandExt,
     path::Path,
-    process::Stdio,
     time::{Duration, Instant},
 };
 
@@ -13,8 +11,7 @@ use loadproof_cluster::{cache, command::Command, progress};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
-    api::{self, Running},
-    leftovers,
+    api, leftovers,
     process::Process,
     spec::{Lock, Spec},
 };
@@ -49,11 +46,6 @@ pub async fn supervise(spec: &Path) -> Result<()> {
     idle.map(drop)
 }
 
-/// Whether these containers keep an engine up for as long as they run. A user's own podman runs them without us.
-pub(super) fn holds_clusters(spec: &Spec, running: &Running) -> bool {
-    spec.namespace.is_some() && running.others > 0
-}
-
 /// Returns the gate, held, once nothing needs the engine: no user can join until it has stopped.
 async fn serve(spec: &Spec) -> Result<File> {
     let daemons = match adopt(spec).await {
@@ -68,8 +60,8 @@ async fn serve(spec: &Spec) -> Result<File> {
         match spec.try_lock(Lock::Gate)? {
             Some(gate) if spec.try_lock(Lock::Users)?.is_some() => {
                 let is_overdue = last_needed.elapsed() > KEEPER_DEADLINE;
-                match api::running(&spec.socket()).await {
-                    Ok(running) if holds_clusters(spec, &running) => last_needed = Instant::now(),
+                match api::running(spec).await {
+                    Ok(running) if running.holds_clusters => last_needed = Instant::now(),
                     Ok(running) if running.keepers.is_empty() => return Ok(gate),
                     Ok(running) if is_overdue => {
                         remove_keepers(spec, &running.keepers).await;
@@ -91,7 +83,7 @@ async fn serve(spec: &Spec) -> Result<File> {
 async fn adopt(spec: &Spec) -> Option<Vec<Process>> {
     let daemons = recorded_daemons(spec);
     let is_whole = daemons.len() == spec.daemons.len() && daemons.iter().all(|daemon| daemon.is_alive());
-    (is_whole && api::answers(&spec.socket()).await).then_some(daemons)
+    (is_whole && api::answers(spec).await).then_some(daemons)
 }
 
 async fn start(spec: &Spec) -> Result<Vec<Process>> {
@@ -105,15 +97,13 @@ async fn start(spec: &Spec) -> Result<Vec<Process>> {
 
     let mut daemons = Vec::new();
     for daemon in &spec.daemons {
-        let mut process = Command::of(spec.enter()?).args(&daemon.words).envs(&daemon.env).to_process();
-        process.process_group(0).stdin(Stdio::null());
-        let child =
-            tokio::process::Command::from(process).spawn().with_context(|| format!("cannot start `{daemon}`"))?;
+        let inside = Command::of(spec.enter()?).args(&daemon.words).envs(&daemon.env);
+        let child = host::detached(&inside).spawn().with_context(|| format!("cannot start `{daemon}`"))?;
         daemons.push(child.id().and_then(Process::find).with_context(|| format!("`{daemon}` ended at once"))?);
         fs::write(spec.run.join(DAEMONS), serde_json::to_string(&daemons)?)?;
     }
     let started = Instant::now();
-    while !api::answers(&spec.socket()).await {
+    while !api::answers(spec).await {
         ensure!(daemons.iter().all(|daemon| daemon.is_alive()), "the engine ended before it answered");
         ensure!(started.elapsed() < START_DEADLINE, "the engine did not answer in {} s", START_DEADLINE.as_secs());
         tokio::time::sleep(Duration::from_millis(25)).await;
@@ -144,7 +134,7 @@ fn recorded_daemons(spec: &Spec) -> Vec<Process> {
 /// Keepers on the user's own podman may belong to a run with another cache, so those stay.
 async fn remove_keepers(spec: &Spec, keepers: &[String]) {
     for keeper in keepers.iter().filter(|_| spec.namespace.is_some()) {
-        if let Err(error) = api::remove(&spec.socket(), keeper).await {
+        if let Err(error) = api::remove(spec, keeper).await {
             progress::note(&format!("cannot remove the keeper {keeper}: {error:#}"));
         }
     }

@@ -3,9 +3,7 @@
 use std::{
     env,
     fs::{self, File},
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::Stdio,
     time::{Duration, Instant},
 };
 
@@ -17,22 +15,23 @@ use tokio::process::Child;
 use super::{
     api,
     spec::{Lock, Spec},
-    supervisor::{START_DEADLINE, holds_clusters},
+    supervisor::START_DEADLINE,
 };
+use crate::host;
 
 const POLL: Duration = Duration::from_millis(25);
 
 /// Time for one supervisor to stop, and for the next to start.
 const JOIN_DEADLINE: Duration = START_DEADLINE.saturating_mul(2);
 
-/// A share in an engine. It ends with this value, or with the process.
+/// A share in an engine, which stays up at least until this is released or dropped, or the process ends.
 #[derive(Debug)]
-pub(super) struct User {
+pub struct RunningService {
     spec: Spec,
     share: File,
 }
 
-impl User {
+impl RunningService {
     /// Returns when the engine answers. `program` is the supervisor's, if that is not this process's own.
     pub(super) async fn join(spec: &Spec, program: Option<&Path>) -> Result<Self> {
         let joined = tokio::time::timeout(JOIN_DEADLINE, Self::pass_gate(spec, program)).await;
@@ -42,8 +41,13 @@ impl User {
         })
     }
 
+    /// The engine's socket, which only the caller can reach.
+    pub fn socket(&self) -> PathBuf {
+        self.spec.socket()
+    }
+
     /// Gives up the share, and waits for the engine to stop unless something else keeps it up.
-    pub(super) async fn leave(self) {
+    pub async fn release(self) {
         let Self { spec, share } = self;
         // Closing is not enough while a child that is just being started holds a copy.
         let _ = share.unlock();
@@ -66,7 +70,7 @@ impl User {
             tokio::time::sleep(POLL).await;
         }
         let mut started: Option<(Child, progress::Step)> = None;
-        while !(is_locked(&spec.lock_path(Lock::Ready)) && api::answers(&spec.socket()).await) {
+        while !(is_locked(&spec.lock_path(Lock::Ready)) && api::answers(spec).await) {
             if let Some((supervisor, _)) = &mut started {
                 if let Some(status) = supervisor.try_wait()? {
                     bail!("its supervisor ended with {status}");
@@ -86,9 +90,9 @@ async fn is_still_needed(spec: &Spec, left: Instant) -> Result<bool> {
         Some(_gate) if spec.try_lock(Lock::Users)?.is_none() => return Ok(true),
         Some(_) => {}
     }
-    let running = api::running(&spec.socket()).await?;
+    let running = api::running(spec).await?;
     // Our own keepers are about to end. One that goes on belongs to a run that was killed.
-    Ok(holds_clusters(spec, &running) || (!running.keepers.is_empty() && left.elapsed() > Duration::from_secs(10)))
+    Ok(running.holds_clusters || (!running.keepers.is_empty() && left.elapsed() > Duration::from_secs(10)))
 }
 
 fn start_supervisor(spec: &Spec, program: Option<&Path>) -> Result<Child> {
@@ -96,10 +100,9 @@ fn start_supervisor(spec: &Spec, program: Option<&Path>) -> Result<Child> {
     let program = program.map_or_else(own_program, Path::to_owned);
     let log = File::options().create(true).append(true).open(spec.log())?;
     log.set_len(0)?;
-    let mut process = Command::new(&program).arg(crate::SUPERVISE).arg(file).dir("/").to_process();
-    // In a group of its own, Ctrl-C does not reach it.
-    process.process_group(0).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-    tokio::process::Command::from(process).spawn().with_context(|| format!("cannot start {}", program.display()))
+    let mut supervisor = host::detached(&Command::new(&program).arg(crate::SUPERVISE).arg(file).dir("/"));
+    supervisor.stdout(log.try_clone()?).stderr(log);
+    supervisor.spawn().with_context(|| format!("cannot start {}", program.display()))
 }
 
 /// A rebuild may have replaced the file since this process started.
