@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use strum::{Display, EnumString, VariantArray, VariantNames};
+
 /// A release of Kubernetes that conda-forge has, with the image names that its kubeadm expects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kubernetes {
@@ -23,18 +25,7 @@ pub(crate) struct NodeVersions {
 }
 
 /// Which Docker and podman the lab's runtimes are.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantArray, VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum RuntimeVersion {
     /// Debian 13's Docker, and the podman of the machine's own packages.

@@ -25,40 +25,33 @@ const COMMAND: &str = ".lab/command";
 
 const USER_ID: u64 = 1000;
 
+/// Each file or folder of ours, by its path there.
 #[derive(Default)]
-pub(super) struct Home {
-    /// Each file or folder of ours, by its path there.
-    copies: BTreeMap<PathBuf, PathBuf>,
-    script: String,
-}
+pub(super) struct Home(BTreeMap<PathBuf, PathBuf>);
 
 impl Home {
     pub(crate) fn is_free(&self, name: &Path) -> bool {
-        !self.copies.contains_key(name)
-            && ![CACHE, PROGRAMS, START].iter().any(|ours| Path::new(ours).starts_with(name))
+        !self.0.contains_key(name) && ![CACHE, PROGRAMS, START].iter().any(|ours| Path::new(ours).starts_with(name))
     }
 
     pub(crate) fn copy(&mut self, source: &Path, to: impl Into<PathBuf>) {
-        self.copies.insert(to.into(), source.to_owned());
+        self.0.insert(to.into(), source.to_owned());
     }
 
-    pub(crate) fn run(&mut self, command: &Command) {
+    /// Writes it as a tar file in which all is the user's, with a script that runs the command.
+    pub(crate) async fn write(self, command: &Command, path: &Path) -> Result<()> {
         let set = |(name, value): (&String, &Option<String>)| {
             format!("export {name}={}\n", quote(value.as_deref().unwrap_or_default()))
         };
         let (variables, words) = (String::from_iter(command.env.iter().map(set)), Command::of(&command.words));
-        self.script = format!("#!/bin/sh\nexport PATH=\"$HOME/{PROGRAMS}:$PATH:/usr/sbin\"\n{variables}exec {words}\n");
+        let script = format!("#!/bin/sh\nexport PATH=\"$HOME/{PROGRAMS}:$PATH:/usr/sbin\"\n{variables}exec {words}\n");
+        let archive = Builder::new(io::BufWriter::with_capacity(1 << 20, File::create(path)?));
+        spawn_blocking(move || self.pack(&script, archive)).await?
     }
 
-    /// Writes it as a tar file in which all is the user's.
-    pub(crate) async fn write(self, path: &Path) -> Result<()> {
-        let file = File::create(path)?;
-        spawn_blocking(move || self.pack(Builder::new(io::BufWriter::with_capacity(1 << 20, file)))).await?
-    }
-
-    fn pack(&self, mut archive: Builder<impl io::Write>) -> Result<()> {
-        let scripts = [(START, include_str!("../../images/virtual-host/start")), (COMMAND, &self.script)];
-        let paths = self.copies.keys().map(PathBuf::as_path).chain([Path::new(START)]);
+    fn pack(&self, script: &str, mut archive: Builder<impl io::Write>) -> Result<()> {
+        let scripts = [(START, include_str!("../../images/virtual-host/start")), (COMMAND, script)];
+        let paths = self.0.keys().map(PathBuf::as_path).chain([Path::new(START)]);
         let folders: BTreeSet<&Path> = paths.flat_map(|path| path.ancestors().skip(1)).collect();
         for folder in folders.into_iter().filter(|folder| !folder.as_os_str().is_empty()) {
             archive.append_data(&mut users(EntryType::Directory, 0o755, 0), folder, io::empty())?;
@@ -66,7 +59,7 @@ impl Home {
         for (path, text) in scripts {
             archive.append_data(&mut users(EntryType::Regular, 0o755, text.len() as u64), path, text.as_bytes())?;
         }
-        for (to, source) in &self.copies {
+        for (to, source) in &self.0 {
             append_all(&mut archive, source, to).with_context(|| format!("cannot copy {}", source.display()))?;
         }
         Ok(archive.into_inner()?.flush()?)
@@ -77,19 +70,16 @@ impl Home {
 fn append_all(archive: &mut Builder<impl io::Write>, source: &Path, to: &Path) -> Result<()> {
     for found in WalkDir::new(source) {
         let found = found?;
-        let (metadata, path) =
-            (found.path().symlink_metadata()?, PathBuf::from_iter(to.iter().chain(found.path().strip_prefix(source)?)));
+        let metadata = found.path().symlink_metadata()?;
+        let path = PathBuf::from_iter(to.iter().chain(found.path().strip_prefix(source)?));
         let mode = metadata.permissions().mode() & 0o777;
         if metadata.is_dir() {
             archive.append_data(&mut users(EntryType::Directory, mode, 0), path, io::empty())?;
         } else if metadata.is_symlink() {
             archive.append_link(&mut users(EntryType::Symlink, mode, 0), path, fs::read_link(found.path())?)?;
         } else if metadata.is_file() {
-            archive.append_data(
-                &mut users(EntryType::Regular, mode, metadata.len()),
-                path,
-                File::open(found.path())?,
-            )?;
+            let file = File::open(found.path())?;
+            archive.append_data(&mut users(EntryType::Regular, mode, metadata.len()), path, file)?;
         }
     }
     Ok(())
@@ -115,8 +105,8 @@ mod tests {
         let mut home = Home::default();
         home.copy(&source, "bag");
         let script = r#"cat "bag/deep/naïve file"; printf '|%s' "$@" "$NAME""#;
-        home.run(&Command::of(["sh", "-c", script, "-", "$(id) it's", "two\nlines", ""]).env("NAME", "a b;c"));
-        home.write(&packed).await.unwrap();
+        let command = Command::of(["sh", "-c", script, "-", "$(id) it's", "two\nlines", ""]).env("NAME", "a b;c");
+        home.write(&command, &packed).await.unwrap();
 
         let open = || tar::Archive::new(File::open(&packed).unwrap());
         assert!(open().entries().unwrap().all(|entry| entry.unwrap().header().uid().unwrap() == USER_ID));
@@ -129,9 +119,7 @@ mod tests {
     fn luggage_takes_no_name_twice_and_none_of_ours() {
         let mut home = Home::default();
         home.copy(Path::new("a/notes"), "notes");
-        assert_eq!(
-            ["notes", ".cache", ".lab", "other"].map(|name| home.is_free(name.as_ref())),
-            [false, false, false, true]
-        );
+        let are_free = ["notes", ".cache", ".lab", "other"].map(|name| home.is_free(name.as_ref()));
+        assert_eq!(are_free, [false, false, false, true]);
     }
 }

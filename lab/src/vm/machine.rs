@@ -81,10 +81,9 @@ impl Machine {
         drop(sockets);
         let [mut stdin, stdout, stderr, status] = <[UnixStream; 4]>::try_from(accepted).expect("one for each port");
         let mut status = BufReader::new(status).lines();
-        let started = tokio::time::timeout(limit, status.next_line()).await;
-        started
-            .with_context(|| format!("it did not boot in {} s", limit.as_secs()))??
-            .context("it ended as it booted")?;
+        let booted = tokio::time::timeout(limit, status.next_line()).await;
+        let first_line = booted.with_context(|| format!("it did not boot in {} s", limit.as_secs()))??;
+        first_line.context("it ended as it booted")?;
         drop(step);
 
         // The command need not read all of it.
@@ -112,19 +111,7 @@ impl Machine {
              systemd.run_success_action=poweroff systemd.run_failure_action=poweroff",
             home::START
         );
-        // A doubled comma is QEMU's way to have one in a value.
-        let root = self.system.join(disk::ROOT_DISK).to_string_lossy().replace(',', ",,");
-        let disks = [format!("{root},snapshot=on"), HOME_DISK.to_owned(), STORAGE_DISK.to_owned()];
-        let ends = PORTS.map(|port| (port, format!("socket,path={}", sockets.join(port).display())));
-        let ports = ends.into_iter().chain([("out", format!("file,path={RESULTS}"))]).flat_map(|(port, end)| {
-            [
-                "-chardev".to_owned(),
-                format!("{end},id={port}"),
-                "-device".to_owned(),
-                format!("virtserialport,chardev={port},name={port}"),
-            ]
-        });
-        host::build_command(program)
+        let mut qemu = host::build_command(program)
             .dir(&self.folder)
             .args(BARE_MACHINE)
             .args(["-accel", accelerator, "-cpu", processor])
@@ -132,12 +119,19 @@ impl Machine {
             .args(["-append", &kernel_flags, "-kernel"])
             .arg(self.system.join(disk::KERNEL))
             .arg("-initrd")
-            .arg(self.system.join(disk::INITRD))
-            .args(disks.iter().flat_map(|disk| {
-                ["-drive".to_owned(), format!("file={disk},if=virtio,format=raw,cache=unsafe,discard=unmap")]
-            }))
-            .args(["-device", "virtio-rng-pci", "-device", "virtio-serial-pci"])
-            .args(ports)
+            .arg(self.system.join(disk::INITRD));
+        // A doubled comma is QEMU's way to have one in a value.
+        let root = self.system.join(disk::ROOT_DISK).to_string_lossy().replace(',', ",,");
+        for disk in [&format!("{root},snapshot=on"), HOME_DISK, STORAGE_DISK] {
+            qemu = qemu.args(["-drive", &format!("file={disk},if=virtio,format=raw,cache=unsafe,discard=unmap")]);
+        }
+        qemu = qemu.args(["-device", "virtio-rng-pci", "-device", "virtio-serial-pci"]);
+        let ends = PORTS.map(|port| (port, format!("socket,path={}", sockets.join(port).display())));
+        for (port, end) in ends.into_iter().chain([("out", format!("file,path={RESULTS}"))]) {
+            let device = format!("virtserialport,chardev={port},name={port}");
+            qemu = qemu.args(["-chardev", &format!("{end},id={port}"), "-device", &device]);
+        }
+        qemu
     }
 }
 

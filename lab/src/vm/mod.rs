@@ -4,7 +4,6 @@ mod home;
 mod machine;
 
 use std::{
-    collections::BTreeMap,
     env,
     fs::{self, File},
     path::PathBuf,
@@ -63,8 +62,8 @@ impl Lab {
             fs::create_dir_all(out).map_err(|error| BadInput(format!("cannot create {}: {error}", out.display())))?;
         }
         let guest = Part::Bootable(GUEST);
-        let (system, mut variables, ()) =
-            tokio::try_join!(self.part(&guest), self.pack_the_lab(&mut home), self.require(&[QEMU]))?;
+        let (system, command, ()) =
+            tokio::try_join!(self.part(&guest), self.pack_the_lab(&mut home, &asked.command), self.require(&[QEMU]))?;
 
         let folder = self.cache.root().join(runtime::HOMES).join("virtual-host");
         let _one_at_a_time = cache::lock(&folder.join("lock"), "finish with the virtual host").await?;
@@ -75,14 +74,10 @@ impl Lab {
         if !machine.has_kvm {
             progress::note(&format!("KVM cannot be used, so the guest is emulated and gets --patience {patience}"));
         }
-        variables.insert(patience::VARIABLE.to_owned(), patience.to_string());
-        home.run(
-            &variables.iter().fold(Command::of(&asked.command), |command, (name, value)| command.env(name, value)),
-        );
 
         let step = progress::step("writing the virtual host's disks");
         let packed = machine.folder.join("home.tar");
-        home.write(&packed).await?;
+        home.write(&command.env(patience::VARIABLE, patience.to_string()), &packed).await?;
         disk::make(self, &machine.folder.join(machine::HOME_DISK), DISK_GIBIBYTES, Some(&packed)).await?;
         fs::remove_file(packed)?;
         let storage = machine.folder.join(machine::STORAGE_DISK);
@@ -103,17 +98,17 @@ impl Lab {
         Ok(status)
     }
 
-    /// Adds this program and all that a run there needs of the cache. Gives the variables that name them.
-    async fn pack_the_lab(&self, home: &mut Home) -> Result<BTreeMap<String, String>> {
+    /// Adds this program and all that a run there needs of the cache. Gives the command, with variables that name them.
+    async fn pack_the_lab(&self, home: &mut Home, words: &[String]) -> Result<Command> {
         let containerd = |kind| ContainerdRelease::of_node(kind, pinned_version(kind), self.kubernetes);
         let kit = async { self.kit(containerd).await };
         let (kit, registry, proxy) = tokio::try_join!(kit, self.registry(), self.proxy())?;
-        let mut variables = BTreeMap::from([("LOADPROOF_NODES".to_owned(), "lab".to_owned())]);
+        let mut command = Command::of(words).env("LOADPROOF_NODES", "lab");
         let (mut programs, mut archives) = (vec![&kit.kubectl], vec![&registry.archive, &proxy.archive]);
         for (kind, program, nodes) in &kit.providers {
             programs.push(program);
             archives.extend([&nodes.node].into_iter().chain(&nodes.tools).map(|image| &image.archive));
-            variables.insert(format!("LOADPROOF_{kind}_NODE").to_uppercase(), nodes.node.name.clone());
+            command = command.env(&format!("LOADPROOF_{kind}_NODE").to_uppercase(), &nodes.node.name);
         }
         for archive in archives {
             home.copy(archive, PathBuf::from(home::CACHE).join(archive.strip_prefix(self.cache.root())?));
@@ -122,6 +117,6 @@ impl Lab {
             home.copy(program, PathBuf::from(home::PROGRAMS).join(program.file_name().unwrap_or_default()));
         }
         home.copy(&env::current_exe()?, PathBuf::from(home::PROGRAMS).join("loadproof"));
-        Ok(variables)
+        Ok(command)
     }
 }

@@ -58,12 +58,9 @@ impl LabImage {
 
     /// Whether a name is this image's but for the hash. Names that others derived from ours are not.
     fn supersedes(&self, other: &str) -> bool {
-        let (Some((stem, hash)), Some((other_stem, other_hash))) = (self.name.rsplit_once('-'), other.rsplit_once('-'))
-        else {
-            return false;
-        };
-        let is_hash = other_hash.len() == hash.len() && other_hash.bytes().all(|byte| byte.is_ascii_hexdigit());
-        stem == other_stem && is_hash && other_hash != hash
+        let Some((stem, hash)) = self.name.rsplit_once('-') else { return false };
+        let is_hash = |word: &str| word.len() == hash.len() && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        other.rsplit_once('-').is_some_and(|(start, end)| start == stem && is_hash(end) && end != hash)
     }
 }
 
