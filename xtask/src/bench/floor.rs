@@ -1,10 +1,6 @@
 //! Times a bare cluster of the same shape as ours, made with the provider and kubectl alone.
 
-use std::{
-    fmt,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{fmt, path::Path, time::Instant};
 
 use anyhow::Result;
 use loadproof_cluster::{plan::CellPlan, progress};
@@ -19,7 +15,12 @@ pub(super) struct Floor {
 
 impl Floor {
     pub(super) async fn sample(&mut self, plan: &CellPlan, kubectl: &Path) -> Result<()> {
-        self.add(measure(plan, kubectl).await?.as_secs_f64());
+        let _step = progress::step("a bare cluster");
+        let time = async |bare: &Bare<'_>| {
+            let started = Instant::now();
+            bare.while_up(1, kubectl, async { Ok(()) }).await.map(|()| started.elapsed())
+        };
+        self.add(Bare::on_a_network(plan, time).await?.as_secs_f64());
         Ok(())
     }
 
@@ -39,15 +40,6 @@ impl fmt::Display for Floor {
         let all: Vec<String> = self.sorted_s.iter().map(|seconds| format!("{seconds:.1}")).collect();
         write!(formatter, "{:.1} s, the median of {}", self.median_s(), all.join(", "))
     }
-}
-
-async fn measure(plan: &CellPlan, kubectl: &Path) -> Result<Duration> {
-    let _step = progress::step("a bare cluster");
-    Bare::on_a_network(plan, async |bare| {
-        let started = Instant::now();
-        bare.while_up(1, kubectl, async { Ok(()) }).await.map(|()| started.elapsed())
-    })
-    .await
 }
 
 #[cfg(test)]

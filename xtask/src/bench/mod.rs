@@ -74,16 +74,6 @@ struct Bench<'a> {
     program: &'a Path,
     /// Cargo's target folder.
     target: &'a Path,
-    floor: Floor,
-    /// Their ratios wait for the floor's last sample.
-    in_floors: Vec<InFloors>,
-}
-
-/// A part whose time is told in floors.
-struct InFloors {
-    part: Part,
-    run: Run,
-    target: Option<f64>,
 }
 
 pub(crate) async fn run(args: Args) -> Result<Exit> {
@@ -109,64 +99,49 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
             progress::say(&format!("load on {} with the {} image store: {ratios}", runtime.kind, runtime.image_store));
         }
         for plan in cells {
-            let (floor, in_floors) = Default::default();
-            Bench { plan, kubectl: &kubectl, program: &program, target: &target, floor, in_floors }
-                .run(&args.parts)
-                .await?;
+            Bench { plan, kubectl: &kubectl, program: &program, target: &target }.run(&args.parts).await?;
         }
     }
     prepared.release().await;
     Ok(Exit::Success)
 }
 
-impl InFloors {
-    fn describe(&self, floor_s: f64) -> String {
-        let Self { part, run, target } = self;
-        let (seconds, without) = match part {
-            Part::Merge => (run.wall_s - run.status_only_s, " without the wait for the node status"),
-            _ => (run.wall_s, ""),
-        };
-        let floors = seconds / floor_s;
-        let verdict = target.map(|most| format!(" {}", against(most, floors <= most))).unwrap_or_default();
-        format!("{part}: {seconds:.0} s{without} is {floors:.2} floors{verdict}")
-    }
-}
-
 impl Bench<'_> {
-    async fn run(mut self, parts: &[Part]) -> Result<()> {
+    async fn run(&self, parts: &[Part]) -> Result<()> {
         let cell = format!("{}, {} nodes", self.plan.name(), self.plan.nodes.origin);
+        // The ratios of the parts that are told in floors wait for the floor's last sample.
+        let (mut floor, mut in_floors) = (Floor::default(), Vec::new());
         for &part in parts {
+            // The floor is sampled on both sides of the run, as a shared host's speed drifts.
+            let mut beside_the_floor = async |flag: &str, target: Option<f64>| {
+                if in_floors.is_empty() {
+                    floor.sample(self.plan, self.kubectl).await?;
+                }
+                floor.sample(self.plan, self.kubectl).await?;
+                let run = self.time(&part.to_string(), &[flag.to_owned()]).await?;
+                floor.sample(self.plan, self.kubectl).await?;
+                let figures = format!("its ratio comes at the end\n{run}");
+                in_floors.push((part, run, target));
+                anyhow::Ok(figures)
+            };
             let figures = match part {
-                Part::Merge => self.beside_the_floor(part, "--scenario=multi-image-merge", Some(2.0)).await,
+                Part::Merge => beside_the_floor("--scenario=multi-image-merge", Some(2.0)).await,
                 Part::Stories => self.stories().await,
                 Part::Scale => scale::measure(self.plan, &self.target.join("bench/scale")).await,
-                Part::Seeds => self.beside_the_floor(part, "--profile=seeds", None).await,
-                Part::Quick => self.beside_the_floor(part, "--profile=quick", Some(6.0)).await,
-                Part::Full => self.beside_the_floor(part, "--profile=full", Some(10.0)).await,
+                Part::Seeds => beside_the_floor("--profile=seeds", None).await,
+                Part::Quick => beside_the_floor("--profile=quick", Some(6.0)).await,
+                Part::Full => beside_the_floor("--profile=full", Some(10.0)).await,
                 Part::Shards => self.shards().await,
                 // It compares the cells of a runtime.
                 Part::Load => continue,
             };
             progress::say(&format!("{cell}: {part}: {}", figures?));
         }
-        if !self.in_floors.is_empty() {
-            progress::say(&format!("floor, to create two nodes, see them Ready and delete them: {}", self.floor));
-            self.in_floors.iter().for_each(|part| progress::say(&part.describe(self.floor.median_s())));
+        if !in_floors.is_empty() {
+            progress::say(&format!("floor, to create two nodes, see them Ready and delete them: {floor}"));
+            in_floors.iter().for_each(|(part, run, target)| progress::say(&ratio(*part, run, *target, &floor)));
         }
         Ok(())
-    }
-
-    /// The floor is sampled on both sides of the run, as a shared host's speed drifts.
-    async fn beside_the_floor(&mut self, part: Part, flag: &str, target: Option<f64>) -> Result<String> {
-        if self.in_floors.is_empty() {
-            self.floor.sample(self.plan, self.kubectl).await?;
-        }
-        self.floor.sample(self.plan, self.kubectl).await?;
-        let run = self.time(&part.to_string(), [flag.to_owned()]).await?;
-        self.floor.sample(self.plan, self.kubectl).await?;
-        let figures = format!("its ratio comes at the end\n{run}");
-        self.in_floors.push(InFloors { part, run, target });
-        Ok(figures)
     }
 
     async fn stories(&self) -> Result<String> {
@@ -174,8 +149,8 @@ impl Bench<'_> {
             return Ok("skipped, as the script is for kind on Docker".to_owned());
         }
         let script_s = script::measure(self.plan, self.kubectl).await?.as_secs_f64();
-        let run = self.time("stories", script::checks().iter().map(|id| format!("--check={id}"))).await?;
-        let lead = script_s / run.wall_s;
+        let run = self.time("stories", &script::check_flags()).await?;
+        let lead = script_s / run.usage.wall_s;
         let verdict = against(LEAD_OVER_THE_SCRIPT, lead >= LEAD_OVER_THE_SCRIPT);
         Ok(format!("the shell script takes {script_s:.0} s, which is {lead:.2} times as long {verdict}\n{run}"))
     }
@@ -183,19 +158,30 @@ impl Bench<'_> {
     async fn shards(&self) -> Result<String> {
         let mut runs = Vec::new();
         for index in 1..=SHARDS {
-            runs.push(self.time(&format!("shard-{index}"), [format!("--shard={index}/{SHARDS}")]).await?);
+            runs.push(self.time(&format!("shard-{index}"), &[format!("--shard={index}/{SHARDS}")]).await?);
         }
-        let walls = runs.iter().map(|run| run.wall_s);
+        let walls = runs.iter().map(|run| run.usage.wall_s);
         let ratio = walls.clone().fold(0.0, f64::max) / walls.fold(f64::INFINITY, f64::min);
         let verdict = against(LONGEST_OVER_SHORTEST_SHARD, ratio <= LONGEST_OVER_SHORTEST_SHARD);
         let runs: Vec<String> = runs.iter().map(Run::to_string).collect();
         Ok(format!("the longest takes {ratio:.2} times as long as the shortest {verdict}\n{}", runs.join("\n")))
     }
 
-    async fn time(&self, name: &str, flags: impl IntoIterator<Item = String>) -> Result<Run> {
+    async fn time(&self, name: &str, flags: &[String]) -> Result<Run> {
         let _step = progress::step(name);
         Run::time(self.program, self.plan, flags, &self.target.join("bench").join(self.plan.name()).join(name)).await
     }
+}
+
+/// A part's time in floors.
+fn ratio(part: Part, run: &Run, target: Option<f64>, floor: &Floor) -> String {
+    let (seconds, without) = match part {
+        Part::Merge => (run.usage.wall_s - run.status_only_s, " without the wait for the node status"),
+        _ => (run.usage.wall_s, ""),
+    };
+    let floors = seconds / floor.median_s();
+    let verdict = target.map(|most| format!(" {}", against(most, floors <= most))).unwrap_or_default();
+    format!("{part}: {seconds:.0} s{without} is {floors:.2} floors{verdict}")
 }
 
 fn with_the_default_cell(mut choices: Choices) -> Result<Choices> {

@@ -13,59 +13,43 @@ use super::usage::{self, Usage};
 const STATUS: &str = "status";
 
 pub(super) struct Run {
-    pub(super) wall_s: f64,
+    pub(super) usage: Usage,
     /// Seconds in which some check waited for the node status and nothing else went on.
     pub(super) status_only_s: f64,
     checks: usize,
     spans: Vec<Span>,
-    usage: Usage,
 }
 
 impl Run {
-    pub(super) async fn time(
-        program: &Path,
-        plan: &CellPlan,
-        flags: impl IntoIterator<Item = String>,
-        out: &Path,
-    ) -> Result<Self> {
+    pub(super) async fn time(program: &Path, plan: &CellPlan, flags: &[String], out: &Path) -> Result<Self> {
         let command = Command::new(program).arg("conformance").args(flags_of(plan)).args(flags).arg("--out").arg(out);
         let (record, usage) = usage::during(command.deadline(Duration::from_secs(7200)).run()).await;
-        let record = record?;
-        let wall_s = record.elapsed.as_secs_f64();
-        record.into_stdout().context("a run that does not pass is no measurement")?;
+        record?.into_stdout().context("a run that does not pass is no measurement")?;
 
         let cell = stored::report(out)?.cells.pop().context("the report has no cell")?;
         let checks = cell.checks.len();
         let spans: Vec<Span> =
             cell.spans.into_iter().chain(cell.checks.into_iter().flat_map(|check| check.spans)).collect();
-        Ok(Self { wall_s, status_only_s: status_only_s(&spans), checks, spans, usage })
+        Ok(Self { status_only_s: status_only_s(&spans), checks, spans, usage })
     }
 }
 
 impl fmt::Display for Run {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { wall_s, status_only_s, checks, spans, usage } = self;
+        let Self { status_only_s, checks, spans, usage } = self;
+        let Usage { wall_s, cpu_s, peak_mib, machine_cpu_s, busy_percent, stolen_percent } = usage;
         let mut totals: BTreeMap<&str, f64> = BTreeMap::new();
         spans.iter().for_each(|span| *totals.entry(&span.name).or_default() += span.wall_s);
         totals.remove(STATUS);
         let totals: Vec<String> = totals.iter().map(|(name, seconds)| format!("{name} {seconds:.0}")).collect();
-        writeln!(
-            formatter,
-            "  {checks} checks in {wall_s:.0} s, of which {status_only_s:.0} s only waiting for the node status"
-        )?;
-        writeln!(formatter, "  seconds by step, which overlap: {}", totals.join(", "))?;
-        writeln!(
-            formatter,
-            "  loadproof's own processes: {:.1} % of the wall time as CPU, {} MiB at most",
-            100.0 * usage.cpu.as_secs_f64() / wall_s,
-            usage.peak_kib >> 10,
-        )?;
+        let (steps, own_percent) = (totals.join(", "), 100.0 * cpu_s / wall_s);
         write!(
             formatter,
-            "  the whole machine: {:.0} s of CPU time, {:.0} % busy, {:.0} % taken by its host",
-            usage.machine_cpu.as_secs_f64(),
-            100.0 * usage.machine_busy,
-            100.0 * usage.stolen,
+            "  {checks} checks in {wall_s:.0} s, of which {status_only_s:.0} s only waiting for the node status\n  \
+             seconds by step, which overlap: {steps}\n  \
+             loadproof's own processes: {own_percent:.1} % of the wall time as CPU, {peak_mib} MiB at most\n  \
+             the whole machine: {machine_cpu_s:.0} s of CPU time, {busy_percent:.0} % busy, \
+             {stolen_percent:.0} % taken by its host"
         )
     }
 }

@@ -12,11 +12,11 @@ const SCRIPT: &str = include_str!("stories.sh");
 /// More than the script uses.
 const FIXTURES: usize = 64;
 
-/// The checks whose claims the script makes.
-pub(super) fn checks() -> Vec<String> {
+/// The flags that choose the checks whose claims the script makes.
+pub(super) fn check_flags() -> Vec<String> {
     let mut cases = loadproof_scenarios::suite().cases(ProviderKind::Kind, RuntimeKind::Docker);
     cases.retain(|case| case.is_seed && !case.check.is_provoked() && case.scenario != "host-setup");
-    cases.iter().filter(|case| case.name != "upgrade-controller").map(|case| case.id()).collect()
+    cases.iter().filter(|case| case.name != "upgrade-controller").map(|case| format!("--check={}", case.id())).collect()
 }
 
 pub(super) async fn measure(plan: &CellPlan, kubectl: &Path) -> Result<Duration> {

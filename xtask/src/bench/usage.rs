@@ -1,20 +1,25 @@
 //! Samples the CPU time and memory of loadproof's own processes, without the tools that they start. Linux only.
 
-use std::{collections::BTreeMap, fs, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs,
+    time::{Duration, Instant},
+};
 
 /// `/proc` counts CPU time in hundredths of a second on every architecture that we run on.
-const TICK: Duration = Duration::from_millis(10);
+const TICK_S: f64 = 0.01;
 
 pub(super) struct Usage {
-    pub(super) cpu: Duration,
+    pub(super) wall_s: f64,
+    pub(super) cpu_s: f64,
     /// The largest sum over the processes that were alive together, with shared pages counted once.
-    pub(super) peak_kib: u64,
+    pub(super) peak_mib: u64,
     /// The CPU time of everything on the machine.
-    pub(super) machine_cpu: Duration,
-    /// The share of all cores' time in which anything ran. Near 1, more checks at once would gain nothing.
-    pub(super) machine_busy: f64,
+    pub(super) machine_cpu_s: f64,
+    /// The share of all cores' time in which anything ran. Near 100, more checks at once would gain nothing.
+    pub(super) busy_percent: f64,
     /// The share that a virtual machine's host kept for others.
-    pub(super) stolen: f64,
+    pub(super) stolen_percent: f64,
 }
 
 /// All cores' ticks since boot.
@@ -27,7 +32,7 @@ struct MachineTicks {
 
 pub(super) async fn during<T>(work: impl Future<Output = T>) -> (T, Usage) {
     let (strangers, before) = (sample(), machine_ticks());
-    let (mut ticks, mut peak_kib) = (BTreeMap::new(), 0);
+    let (mut ticks, mut peak_kib) = (BTreeMap::new(), 0u64);
     let sampling = async {
         loop {
             tokio::time::sleep(Duration::from_millis(500)).await;
@@ -37,18 +42,20 @@ pub(super) async fn during<T>(work: impl Future<Output = T>) -> (T, Usage) {
             ticks.extend(now.into_iter().map(|(id, (ticks, _))| (id, ticks)));
         }
     };
+    let started = Instant::now();
     let value = tokio::select! {
         value = work => value,
         never = sampling => never,
     };
-    let after = machine_ticks();
+    let (wall_s, after) = (started.elapsed().as_secs_f64(), machine_ticks());
     let (busy, all) = (after.busy - before.busy, after.all - before.all);
     let usage = Usage {
-        cpu: TICK * ticks.values().sum::<u32>(),
-        peak_kib,
-        machine_cpu: TICK.mul_f64(busy),
-        machine_busy: busy / all,
-        stolen: (after.stolen - before.stolen) / all,
+        wall_s,
+        cpu_s: TICK_S * f64::from(ticks.values().sum::<u32>()),
+        peak_mib: peak_kib >> 10,
+        machine_cpu_s: TICK_S * busy,
+        busy_percent: 100.0 * busy / all,
+        stolen_percent: 100.0 * (after.stolen - before.stolen) / all,
     };
     (value, usage)
 }

@@ -3,9 +3,9 @@
 mod image;
 mod ways;
 
-use std::{num::NonZeroUsize, path::Path, time::Instant};
+use std::{num::NonZeroUsize, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use loadproof_cluster::{command::Command, plan::CellPlan, progress};
 use loadproof_model::cell::RuntimeKind;
 
@@ -51,7 +51,6 @@ pub(super) async fn measure(cells: &[CellPlan], program: &Path, kubectl: &Path, 
     for (index, plan) in cells.iter().enumerate() {
         let mut race = async |bare: &Bare<'_>| {
             let track = Track::lay(bare, program, kubectl).await?;
-            track.trust_the_registry().await?;
             // No provider has a part in the registry's way.
             for way in track.ways().into_iter().chain((index == 0).then_some(Contender::Registry)) {
                 let mut rounds = Vec::new();
@@ -63,7 +62,7 @@ pub(super) async fn measure(cells: &[CellPlan], program: &Path, kubectl: &Path, 
             Ok(())
         };
         Bare::on_a_network(plan, async |bare| {
-            let work = async { race(bare).await.and(Track::clear(bare).await) };
+            let work = async { race(bare).await.and(ways::clear(bare).await) };
             bare.while_up(WORKERS, kubectl, work).await
         })
         .await?;
@@ -74,11 +73,7 @@ pub(super) async fn measure(cells: &[CellPlan], program: &Path, kubectl: &Path, 
 async fn lap(track: &Track<'_>, way: Contender, base_mib: u64) -> Result<Lap> {
     let title = format!("{} {way:?}", track.bare.plan.name());
     let _step = progress::step(title.clone());
-    let (free_mib, needed_mib) = (track.free_mib().await?, COPIES * base_mib + SPARE_MIB);
-    ensure!(
-        free_mib >= needed_mib,
-        "the nodes' disk has {free_mib} MiB free and this needs {needed_mib}; lower --base-mib"
-    );
+    track.require_room(COPIES * base_mib + SPARE_MIB).await?;
     let builds = Builds::put_on_the_host(track.bare, base_mib).await?;
     let mut lap = Lap { way, seconds: [0.0; 3], peak_mib: 0 };
     let timed = async {
@@ -86,13 +81,10 @@ async fn lap(track: &Track<'_>, way: Contender, base_mib: u64) -> Result<Lap> {
             builds.choose(track.bare, build).await?;
             // So that no load pays for the writes of the one before.
             Command::new("sync").output().await?;
-            let timed = async {
-                let started = Instant::now();
-                track.load(way, &builds.name).await.map(|()| started.elapsed().as_secs_f64())
-            };
-            let (elapsed, usage) = usage::during(timed).await;
-            *seconds = elapsed?;
-            lap.peak_mib = lap.peak_mib.max(usage.peak_kib >> 10);
+            let (loaded, usage) = usage::during(track.load(way, &builds.name)).await;
+            loaded?;
+            *seconds = usage.wall_s;
+            lap.peak_mib = lap.peak_mib.max(usage.peak_mib);
         }
         track.verify(way, &builds.name).await
     };

@@ -2,7 +2,7 @@
 
 use std::{net::TcpListener, os::unix::fs::symlink, path::Path};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::try_join_all;
 use loadproof_cluster::{
     command::Command,
@@ -40,32 +40,29 @@ impl<'a> Track<'a> {
         let (plan, tool) = (bare.plan, provider::of(bare.plan.provider.kind));
         let names = Command::new(kubectl).args(["get", "nodes", "-o", "jsonpath={.items[*].metadata.name}"]);
         let names = bare.placed(&names).output().await?;
-        let nodes =
-            names.split(' ').map(|name| Node::through_client(name, plan.provider.kind, bare.client())).collect();
+        let node = |name| Node::through_client(name, plan.provider.kind, bare.client());
+        let nodes = Vec::from_iter(names.split(' ').map(node));
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let mut track = Self { bare, program, nodes, helper: plan.nodes.tools_image.clone(), port };
 
+        let mut helper = plan.nodes.tools_image.clone();
         if let Some(image) = &plan.nodes.tools_image {
             let draft = Draft { name: &format!("{}-draft", bare.name), label: "bench=draft", image };
-            if let Some(copy) = tool.helper_with_socket(&plan.runtime, draft, &track.helpers_copy()) {
+            if let Some(copy) = tool.helper_with_socket(&plan.runtime, draft, &helpers_copy(bare)) {
                 for command in &copy.commands {
                     bare.placed(command).output().await?;
                 }
-                track.helper = Some(copy.image);
+                helper = Some(copy.image);
             }
         }
         symlink(&plan.runtime.program, bare.folder.path().join("docker"))?;
-        let image = plan.sidecars.registry.as_ref().map_err(|why| anyhow!("there is no registry: {why}"))?;
-        let start = bare.client().args(["run", "--detach", "--name", &track.registry(), "--network", &bare.name]);
-        start.args(["--publish", &format!("127.0.0.1:{port}:5000"), image]).output().await?;
-        Ok(track)
-    }
 
-    /// Also after a [`lay`](Self::lay) that failed half-way.
-    pub(super) async fn clear(bare: &Bare<'_>) -> Result<()> {
-        let any = Track { bare, program: Path::new(""), nodes: Vec::new(), helper: None, port: 0 };
-        bare.client().args(["rm", "--force", "--volumes", &any.registry()]).run().await?;
-        Ok(bare.client().args(["rmi", &any.helpers_copy()]).run().await.map(drop)?)
+        let image = plan.sidecars.registry.as_ref().map_err(|why| anyhow!("there is no registry: {why}"))?;
+        let start = bare.client().args(["run", "--detach", "--name", &registry(bare), "--network", &bare.name]);
+        start.args(["--publish", &format!("127.0.0.1:{port}:5000"), image]).output().await?;
+        let address = format!("{}:5000", registry(bare));
+        let trust = |node| store::of(node).route_pulls(tool.facts().registry_settings, &address, Route::PlainHttp);
+        try_join_all(nodes.iter().map(|node| node.output(trust(node)))).await?;
+        Ok(Self { bare, program, nodes, helper, port })
     }
 
     pub(super) fn ways(&self) -> Vec<Contender> {
@@ -106,9 +103,12 @@ impl<'a> Track<'a> {
         Ok(())
     }
 
-    pub(super) async fn free_mib(&self) -> Result<u64> {
+    /// Fails unless the nodes' disk has so many MiB free.
+    pub(super) async fn require_room(&self, needed: u64) -> Result<()> {
         let listed = self.nodes.first().context("no node")?.output(Command::of(["df", "-Pm", "/"])).await?;
-        Ok(listed.split_whitespace().nth_back(2).context("df printed no sizes")?.parse()?)
+        let free: u64 = listed.split_whitespace().nth_back(2).context("df printed no sizes")?.parse()?;
+        ensure!(free >= needed, "the nodes' disk has {free} MiB free and this needs {needed}; lower --base-mib");
+        Ok(())
     }
 
     /// So that the ways' images do not add up on the disk.
@@ -126,27 +126,25 @@ impl<'a> Track<'a> {
         let plain = bare.plan.runtime.facts().plain_http_flag;
         bare.client().args(["tag", name, &on_host]).output().await?;
         let pushed = bare.client().arg("push").args(plain).arg(&on_host).output().await;
-        let pull =
-            crictl().args(["pull", &format!("{}:5000/{path}", self.registry())]).deadline(bare.client().deadline);
+        let pull = crictl().args(["pull", &format!("{}:5000/{path}", registry(bare))]).deadline(bare.client().deadline);
         let pulls = try_join_all(self.nodes.iter().map(|node| node.output(pull.clone())));
         let untag = bare.client().args(["rmi", &on_host]).output();
         let (pulled, untagged) = tokio::join!(pulls, untag);
         pushed.and(untagged)?;
         pulled.map(drop)
     }
+}
 
-    pub(super) async fn trust_the_registry(&self) -> Result<()> {
-        let settings = provider::of(self.bare.plan.provider.kind).facts().registry_settings;
-        let registry = format!("{}:5000", self.registry());
-        let allow = |node| store::of(node).route_pulls(settings, &registry, Route::PlainHttp);
-        try_join_all(self.nodes.iter().map(|node| node.output(allow(node)))).await.map(drop)
-    }
+/// Removes what [`Track::lay`] made, also if that failed half-way.
+pub(super) async fn clear(bare: &Bare<'_>) -> Result<()> {
+    bare.client().args(["rm", "--force", "--volumes", &registry(bare)]).run().await?;
+    Ok(bare.client().args(["rmi", &helpers_copy(bare)]).run().await.map(drop)?)
+}
 
-    fn registry(&self) -> String {
-        format!("{}-registry", self.bare.name)
-    }
+fn registry(bare: &Bare<'_>) -> String {
+    format!("{}-registry", bare.name)
+}
 
-    fn helpers_copy(&self) -> String {
-        format!("localhost/loadproof/{}/helper:with-socket", self.bare.name)
-    }
+fn helpers_copy(bare: &Bare<'_>) -> String {
+    format!("localhost/loadproof/{}/helper:with-socket", bare.name)
 }
