@@ -1,21 +1,21 @@
 //! Runs development tools in the workspace, with their output on the terminal.
 
-use std::path::{Path, PathBuf};
+use std::{env, path::PathBuf};
 
 use anyhow::{Context, Result};
 use cargo_metadata::{Artifact, Message};
 use loadproof_cluster::{command::Command, progress};
 
-pub(crate) fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
+/// What cargo says at run time comes first, since checkouts may share a target folder.
+pub(crate) fn workspace() -> PathBuf {
+    let xtask = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into()));
+    xtask.parent().expect("xtask is in the workspace").to_owned()
 }
 
 /// Cargo, without the variables that `cargo run` set for us: build scripts watch those, and would run again.
 pub(crate) fn cargo() -> Command {
-    let ours = std::env::vars()
-        .map(|(name, _)| name)
-        .filter(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"));
-    ours.fold(Command::new(env!("CARGO")).dir(workspace()), |cargo, name| cargo.without_env(&name))
+    let ours = env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"));
+    ours.fold(Command::new(env!("CARGO")).dir(workspace()), |cargo, (name, _)| cargo.without_env(&name))
 }
 
 /// Whether the command succeeded.

@@ -23,10 +23,10 @@ async fn installed_binaries_find_the_merge_with_the_checkout_moved_away() {
     };
 
     // The checkout of an earlier run comes back, so that cargo builds only what has changed.
-    fs::create_dir_all(if away.exists() { &kept } else { &checkout }).unwrap();
     if away.exists() {
         fs::rename(&away, &checkout).unwrap();
     }
+    fs::create_dir_all(&checkout).unwrap();
     let git = || Command::new("git").dir(&checkout);
     run(git().arg("init")).await;
     run(git().arg("fetch").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("..")).arg("HEAD")).await;

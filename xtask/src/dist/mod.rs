@@ -14,9 +14,11 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::CommandFactory;
 use clap_complete::{Generator, Shell};
 use flate2::{Compression, write::GzEncoder};
-use loadproof_cluster::{command::Command, progress};
+use loadproof_cluster::{archive::write::header, progress};
 use loadproof_model::{Error::BadInput, exit::Exit};
 use sha2::{Digest, Sha256};
+
+use crate::shell::{cargo, executables, workspace};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -47,16 +49,15 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
 
 /// Returns the binary's path in cargo's own words, since settings can move it.
 fn build() -> Result<PathBuf> {
-    let cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into())).dir(workspace());
-    let cargo = cargo.args(["build", "--release", "--locked", "--package=loadproof"]);
     // Static, so that no builder's glibc matters.
     let target = cfg!(target_os = "linux").then(|| format!("{}-unknown-linux-musl", env::consts::ARCH));
     let needs = target.as_ref().map(|target| format!("; it needs musl-tools and `rustup target add {target}`"));
-    let cargo = cargo.args(target.map(|target| format!("--target={target}")));
+    let build = cargo().args(["build", "--release", "--locked", "--package=loadproof"]);
+    let build = build.args(target.map(|target| format!("--target={target}")));
     let output =
-        cargo.arg("--message-format=json-render-diagnostics").to_process().stderr(Stdio::inherit()).output()?;
+        build.arg("--message-format=json-render-diagnostics").to_process().stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the release build failed{}", needs.unwrap_or_default());
-    crate::shell::executables(&output.stdout).map(|(program, _)| program).last().context("cargo built no binary")
+    executables(&output.stdout).map(|(program, _)| program).last().context("cargo built no binary")
 }
 
 /// The same files give the same archive: it holds no time and no owner.
@@ -76,12 +77,10 @@ fn package(binary: &Path, out: &Path) -> Result<PathBuf> {
     let name = format!("loadproof-{VERSION}-{}", platform());
     let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::best()));
     for (path, mode, contents) in files {
-        let mut header = tar::Header::new_ustar();
-        header.set_size(contents.len() as u64);
+        let path = format!("{name}/{path}");
+        let mut header = header(&path, contents.len() as u64);
         header.set_mode(mode);
-        header.set_uid(0);
-        header.set_gid(0);
-        tar.append_data(&mut header, format!("{name}/{path}"), contents.as_slice())?;
+        tar.append_data(&mut header, path, contents.as_slice())?;
     }
     let bytes = tar.into_inner()?.finish()?;
 
@@ -100,9 +99,4 @@ fn package(binary: &Path, out: &Path) -> Result<PathBuf> {
 fn platform() -> String {
     let architecture = env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
     format!("{}-{architecture}", env::consts::OS.replace("macos", "darwin"))
-}
-
-/// What cargo says at run time comes first, since checkouts may share a target folder.
-fn workspace() -> PathBuf {
-    PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into())).join("..")
 }

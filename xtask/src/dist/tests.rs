@@ -1,5 +1,6 @@
 //! The installer and the action's scripts, against a release in a folder. A script stands in for the binary.
 
+use loadproof_cluster::command::Command;
 use rstest::rstest;
 use serde_json::Value;
 use tempfile::TempDir;

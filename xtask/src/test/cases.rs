@@ -71,17 +71,12 @@ async fn run_cell(cell: &TestCell, plan: &CellPlan, cases: &[Case], programs: &P
     let tests = test_names(cases, &programs.live_tests(PROGRAM).await?)?;
     let api = api::runtime(&plan.runtime)?;
     let before = sweep::leftovers(&api).await?;
-    progress::note(&format!(
-        "{}: {} in {}",
-        cell.name(),
-        text::count(cases.len(), "check"),
-        text::count(tests.len(), "case")
-    ));
+    let (checks, rstest_cases) = (text::count(cases.len(), "check"), text::count(tests.len(), "case"));
+    progress::note(&format!("{}: {checks} in {rstest_cases}", cell.name()));
     // All at once: the cell decides which may work, and the rest wait for it or for the node status.
     let command = job.command(&test.words[0], &folder.path().join("job.json"))?.envs(&test.env).dir(workspace());
-    let passed =
-        passes(&command.args(["--ignored", "--exact", &format!("--test-threads={}", tests.len())]).args(&tests))
-            .await?;
+    let command = command.args(["--ignored", "--exact", &format!("--test-threads={}", tests.len())]);
+    let passed = passes(&command.args(&tests)).await?;
 
     let tidied = wait::until("the keepers to remove the clusters", Duration::from_secs(120), || async {
         let left: Vec<String> =
@@ -90,25 +85,18 @@ async fn run_cell(cell: &TestCell, plan: &CellPlan, cases: &[Case], programs: &P
         Ok(())
     });
     let is_tidy = tidied.await.inspect_err(|error| progress::note(&format!("{error:#}"))).is_ok();
-    let skipped = fs::read_to_string(job.settings.out.join("skipped.txt"))
-        .unwrap_or_default()
-        .lines()
-        .map(str::to_owned)
-        .collect();
-    Ok(Outcome { passed: passed && is_tidy, skipped })
+    let skipped = fs::read_to_string(job.settings.out.join("skipped.txt")).unwrap_or_default();
+    Ok(Outcome { passed: passed && is_tidy, skipped: skipped.lines().map(str::to_owned).collect() })
 }
 
 /// The test of each check, among names like `reload::tests::live::case_2_back_again`.
 fn test_names(cases: &[Case], listed: &[LiveTest]) -> Result<BTreeSet<String>> {
     let name_of = |case: &Case| {
         let prefix = format!("{}::tests::live::case_", case.scenario.replace('-', "_"));
-        let is_its_test = |name: &&String| {
-            name.strip_prefix(&prefix)
-                .and_then(|rest| rest.split_once('_'))
-                .is_some_and(|(_, check)| check == case.check.name.replace('-', "_"))
-        };
-        let mut names = listed.iter().map(|test| &test.name);
-        names.find(is_its_test).cloned().with_context(|| format!("{} has no rstest case", case.id()))
+        let check = case.check.name.replace('-', "_");
+        let is_its_case = |rest: &str| rest.split_once('_').is_some_and(|(_number, name)| name == check);
+        let test = listed.iter().find(|test| test.name.strip_prefix(&prefix).is_some_and(is_its_case));
+        test.map(|test| test.name.clone()).with_context(|| format!("{} has no rstest case", case.id()))
     };
     cases.iter().map(name_of).collect()
 }

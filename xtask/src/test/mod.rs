@@ -6,13 +6,11 @@ mod programs;
 mod tally;
 
 use anyhow::Result;
+use loadproof_cluster::progress;
 use loadproof_harness::setup::{Choices, NodesFrom, RuntimeFrom};
 use loadproof_model::exit::Exit;
 
-use self::{
-    programs::Programs,
-    tally::{Outcome, Tally},
-};
+use self::{programs::Programs, tally::Tally};
 use crate::{
     lint,
     shell::{cargo, passes, workspace},
@@ -43,10 +41,9 @@ pub(crate) async fn run(mut args: Args) -> Result<Exit> {
     }
     let (is_whole, mut tally) = (args.scenarios.is_empty(), Tally::default());
     if is_whole {
-        tally.run("shellcheck and actionlint", async { Ok(lint::scripts().await?.into()) }).await;
-        tally.run("rustfmt, cargo check and clippy", async { Ok(lint::rust().await?.into()) }).await;
-        let unit_tests = cargo().args(["test", "--workspace", "--locked"]);
-        tally.run("the unit tests", async { Ok(passes(&unit_tests).await?.into()) }).await;
+        tally.run("shellcheck and actionlint", lint::scripts()).await;
+        tally.run("rustfmt, cargo check and clippy", lint::rust()).await;
+        tally.run("the unit tests", passes(&cargo().args(["test", "--workspace", "--locked"]))).await;
     }
     if !tally.has_a_failure() {
         let programs = Programs::build().await?;
@@ -55,21 +52,23 @@ pub(crate) async fn run(mut args: Args) -> Result<Exit> {
             run_the_commands(&args, &programs, &mut tally).await?;
         }
     }
-    Ok(tally.print())
+    let (lines, exit) = tally.conclude();
+    lines.iter().for_each(|line| progress::say(line));
+    Ok(exit)
 }
 
 async fn run_the_commands(args: &Args, programs: &Programs, tally: &mut Tally) -> Result<()> {
     for program in programs.tests().filter(|name| *name != cases::PROGRAM) {
         let mut tests = programs.live_tests(program).await?;
         tests.retain(|test| args.long || !test.is_long);
-        tally.skip(tests.extract_if(.., |test| test.skipped.is_some()).filter_map(|test| test.skipped));
+        tally.skipped.extend(tests.extract_if(.., |test| test.skipped.is_some()).filter_map(|test| test.skipped));
         if tests.is_empty() {
             continue;
         }
         let command = programs.test(program)?.args(["--test-threads=1", "--ignored", "--exact"]);
         let work = async {
             anyhow::ensure!(is_root() || tests.iter().all(|test| !test.needs_root), "the lab's runtimes need root");
-            Ok(Outcome::from(passes(&command.args(tests.iter().map(|test| &test.name))).await?))
+            passes(&command.args(tests.iter().map(|test| &test.name))).await
         };
         tally.run(program, work).await;
     }
@@ -81,7 +80,7 @@ async fn run_the_commands(args: &Args, programs: &Programs, tally: &mut Tally) -
         let has_a_cluster = tally.has_run(cases::PART);
         let work = async {
             anyhow::ensure!(has_a_cluster, "no cell could be set up");
-            Ok(passes(&test).await?.into())
+            passes(&test).await
         };
         tally.run(&format!("the example {example}"), work).await;
     }

@@ -35,15 +35,11 @@ impl LiveTest {
 impl Programs {
     pub(super) async fn build() -> Result<Self> {
         let _step = loadproof_cluster::progress::step("building the tests");
-        let build = cargo().args([
-            "test",
-            "--workspace",
-            "--all-features",
-            "--no-run",
-            "--message-format=json-render-diagnostics",
-        ]);
+        let build = cargo().args(["test", "--workspace", "--all-features", "--no-run"]);
+        let build = build.arg("--message-format=json-render-diagnostics");
+        let messages = build.deadline(Duration::from_secs(3600)).output().await?;
         let (mut loadproof, mut tests) = (None, BTreeMap::new());
-        for (program, artifact) in executables(build.deadline(Duration::from_secs(3600)).output().await?.as_bytes()) {
+        for (program, artifact) in executables(messages.as_bytes()) {
             match (artifact.profile.test, artifact.target.is_bin()) {
                 (true, false) => drop(tests.insert(artifact.target.name, program)),
                 (false, true) if artifact.target.name == "loadproof" => loadproof = Some(program),

@@ -13,7 +13,7 @@ pub(super) struct Tally {
     /// The names of those that could not run, by the reason.
     not_run: BTreeMap<String, Vec<String>>,
     /// The tests that need what only the contributor can give, each with that.
-    skipped: Vec<String>,
+    pub skipped: Vec<String>,
 }
 
 pub(super) struct Outcome {
@@ -30,20 +30,16 @@ impl From<bool> for Outcome {
 
 impl Tally {
     /// An error means that the part could not run.
-    pub(super) async fn run(&mut self, name: &str, part: impl Future<Output = Result<Outcome>>) {
+    pub(super) async fn run(&mut self, name: &str, part: impl Future<Output = Result<impl Into<Outcome>>>) {
         let started = Instant::now();
         match part.await {
-            Ok(outcome) => self.ran.push((name.to_owned(), started.elapsed().as_secs(), outcome)),
+            Ok(outcome) => self.ran.push((name.to_owned(), started.elapsed().as_secs(), outcome.into())),
             Err(error) => {
                 progress::note(&format!("{name} cannot run: {error:#}"));
                 let reason = format!("{error:#}").lines().next().unwrap_or_default().to_owned();
                 self.not_run.entry(reason).or_default().push(name.to_owned());
             }
         }
-    }
-
-    pub(super) fn skip(&mut self, tests: impl IntoIterator<Item = String>) {
-        self.skipped.extend(tests);
     }
 
     pub(super) fn has_a_failure(&self) -> bool {
@@ -54,13 +50,8 @@ impl Tally {
         self.ran.iter().any(|(name, ..)| name.starts_with(start_of_name))
     }
 
-    pub(super) fn print(&self) -> Exit {
-        let (lines, exit) = self.conclude();
-        lines.iter().for_each(|line| progress::say(line));
-        exit
-    }
-
-    fn conclude(&self) -> (Vec<String>, Exit) {
+    /// The lines to print, and the exit code.
+    pub(super) fn conclude(&self) -> (Vec<String>, Exit) {
         let mut lines = Vec::new();
         for (name, seconds, Outcome { passed, skipped }) in &self.ran {
             lines.push(format!("{:6} {name} ({seconds} s)", if *passed { "ok" } else { "FAILED" }));
@@ -74,15 +65,17 @@ impl Tally {
             false if !not_run.is_empty() || self.ran.is_empty() => Exit::CouldNotTell,
             false => Exit::Success,
         };
-        lines.extend(
-            (exit == Exit::Success).then(|| format!("All {} parts that were planned ran and passed.", self.ran.len())),
-        );
+        if exit == Exit::Success {
+            lines.push(format!("All {} parts that were planned ran and passed.", self.ran.len()));
+        }
         (lines, exit)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use anyhow::Context;
+
     use super::*;
 
     #[rstest::rstest]
@@ -97,9 +90,7 @@ mod tests {
     ) {
         let mut tally = Tally::default();
         for (index, part) in parts.iter().enumerate() {
-            tally
-                .run(&index.to_string(), async { part.map(Outcome::from).ok_or(anyhow::anyhow!("a made-up reason")) })
-                .await;
+            tally.run(&index.to_string(), async { part.context("a made-up reason") }).await;
         }
         let (lines, ending) = tally.conclude();
         assert_eq!((ending, &**lines.last().unwrap()), (exit, last));
