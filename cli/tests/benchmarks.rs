@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use loadproof_cluster::command::Command;
+use loadproof_cluster::{archive::write::header, command::Command};
 use loadproof_harness::fixture::Archive;
 use own_cluster::{Cluster, HostImages, LOADPROOF, answer, image, in_lab, put_on_host, run, write};
 use serde_json::json;
@@ -61,11 +61,8 @@ fn inspect_keeps_up_with_sha256sum_in_little_memory() -> Result<()> {
     let (hashed, _) = measure(Command::new("sha256sum").arg(&path))?;
     let (inspected, peak_kib) = measure(Command::of([LOADPROOF, "inspect"]).arg(&path))?;
 
-    let ratio = inspected.div_duration_f64(hashed);
-    println!(
-        "5 GiB: inspect {inspected:.2?} in {} MiB, sha256sum {hashed:.2?}: {ratio:.2} times as long",
-        peak_kib >> 10
-    );
+    let (ratio, peak_mib) = (inspected.div_duration_f64(hashed), peak_kib >> 10);
+    println!("5 GiB: inspect {inspected:.2?} in {peak_mib} MiB, sha256sum {hashed:.2?}: {ratio:.2} times as long");
     ensure!(ratio <= 1.2, "inspect takes {ratio:.2} times as long");
     ensure!((1..64 << 10).contains(&peak_kib), "inspect needs {peak_kib} KiB");
     Ok(())
@@ -77,19 +74,12 @@ fn write_large_archive(path: &Path) -> Result<()> {
     let diff_id = "sha256:7f06c62352aebd8125b2a1841e2b9e1ffcbed602f381c3dcb3200200e383d1d5";
     let config = json!({"os": "linux", "architecture": "amd64", "rootfs": {"type": "layers", "diff_ids": [diff_id]}});
     let manifest = json!([{"Config": "config.json", "RepoTags": ["large:v1"], "Layers": ["layer.tar"]}]);
-    let header = |name: &str, size: u64| {
-        let mut header = tar::Header::new_ustar();
-        header.set_path(name)?;
-        header.set_size(size);
-        header.set_cksum();
-        anyhow::Ok(header)
-    };
     let mut file = File::create(path)?;
-    file.write_all(header("layer.tar", LAYER_BYTES)?.as_bytes())?;
+    file.write_all(header("layer.tar", LAYER_BYTES).as_bytes())?;
     file.seek(SeekFrom::Current(LAYER_BYTES.try_into()?))?;
     let mut rest = tar::Builder::new(file);
     for (name, text) in [("config.json", config.to_string()), ("manifest.json", manifest.to_string())] {
-        rest.append(&header(name, text.len() as u64)?, text.as_bytes())?;
+        rest.append(&header(name, text.len() as u64), text.as_bytes())?;
     }
     Ok(rest.finish()?)
 }

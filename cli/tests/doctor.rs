@@ -42,10 +42,8 @@ fn a_fault_of_some_containerds_says_so_where_the_nodes_are_unknown() {
 #[test]
 fn the_text_gives_the_way_round_and_a_mistake_is_refused_as_in_a_run() {
     let printed = String::from_utf8(doctor("--kind 0.33.0 --runtime podman").stdout).unwrap();
-    assert!(
-        printed.contains("  kind#3306: ") && printed.contains("to avoid it: load one image at a time"),
-        "{printed}"
-    );
+    assert!(printed.contains("  kind#3306: "), "{printed}");
+    assert!(printed.contains("to avoid it: load one image at a time"), "{printed}");
     assert!(printed.starts_with("This machine can"), "{printed}");
     assert_eq!(doctor("--scenario digest").status.code(), Some(2));
 }

@@ -5,7 +5,7 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
-    process::{Child, Stdio},
+    process::Stdio,
     time::{Duration, Instant},
 };
 
@@ -15,6 +15,7 @@ use loadproof_model::cell::{ImageStore, RuntimeKind};
 use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
+use tokio::process::Child;
 
 /// Set, to the cache, in a copy of a test that is to play the run that gets killed.
 const VICTIM: &str = "LOADPROOF_TEST_VICTIM";
@@ -27,10 +28,10 @@ async fn an_interrupted_build_leaves_nothing_that_stops_the_next() {
         return;
     }
     let cache = scratch_cache();
-    let victim = Victim::start("an_interrupted_build_leaves_nothing_that_stops_the_next", cache.path());
+    let mut victim = victim("an_interrupted_build_leaves_nothing_that_stops_the_next", cache.path());
     let apt_is_at_work = || processes("environ", cache.path()).iter().any(|id| name_of(*id).starts_with("apt"));
     until("apt to fetch packages", apt_is_at_work).await;
-    drop(victim);
+    victim.kill().await.unwrap();
     until("the build to die with its run", || processes("environ", cache.path()).is_empty()).await;
     assert_eq!(mounts(cache.path()), 0);
     assert!(Lab::new(Cache::at(cache.path()), Setup::Forbidden).registry().await.is_err());
@@ -55,14 +56,14 @@ async fn a_runtime_stops_after_its_user_is_killed() {
         return std::future::pending().await;
     }
     let cache = scratch_cache();
-    let victim = Victim::start("a_runtime_stops_after_its_user_is_killed", cache.path());
+    let mut victim = victim("a_runtime_stops_after_its_user_is_killed", cache.path());
     until("the other run to join", || cache.path().join("joined").exists()).await;
     let second = start(cache.path(), RuntimeKind::Podman).await;
     let runtime = second.runtime.clone();
     second.release().await;
     assert!(runtime.socket.exists(), "it stopped under its other user");
 
-    drop(victim);
+    victim.kill().await.unwrap();
     until("the supervisor to end", || processes("cmdline", cache.path()).is_empty()).await;
     assert_gone(cache.path(), &runtime);
 }
@@ -118,21 +119,11 @@ async fn a_container_keeps_the_runtime_up(#[values("dev.loadproof.keeper", "othe
     assert_gone(cache.path(), &runtime);
 }
 
-/// A copy of one test, in a process that gets SIGKILL when this is dropped.
-struct Victim(Child);
-
-impl Victim {
-    fn start(test: &str, cache: &Path) -> Self {
-        let command = Command::new(env::current_exe().unwrap()).args(["--ignored", "--exact", test]).env(VICTIM, cache);
-        Self(command.to_process().stdout(Stdio::null()).spawn().unwrap())
-    }
-}
-
-impl Drop for Victim {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
+/// A copy of one test, in a process that is there to get SIGKILL.
+fn victim(test: &str, cache: &Path) -> Child {
+    let mut copy = tokio::process::Command::new(env::current_exe().unwrap());
+    copy.args(["--ignored", "--exact", test]).env(VICTIM, cache);
+    copy.stdout(Stdio::null()).kill_on_drop(true).spawn().unwrap()
 }
 
 /// An empty cache whose path is too long for a socket, on the disk that the real cache uses.

@@ -5,7 +5,7 @@ mod watched;
 
 use std::{fs, os::unix::fs::PermissionsExt, time::Duration};
 
-use loadproof_harness::{report::Verdict, stored};
+use loadproof_harness::{fixture::Archive, report::Verdict};
 use loadproof_model::{
     cell::{ProviderKind, RuntimeKind},
     finding::FindingId::{FalseSuccess, Missing},
@@ -14,7 +14,7 @@ use rstest::rstest;
 use rustix::process::Signal;
 use watched::Host;
 
-const LAB: &str = "--nodes lab --runtime-from lab";
+const BATCHES: &str = "--check multi-image-merge/batch --check multi-image-merge/batch-archive";
 
 #[tokio::test]
 #[ignore = "needs a live cluster: run cargo xtask test"]
@@ -22,12 +22,11 @@ async fn a_broken_loader_is_caught_and_the_node_that_it_missed_is_named() {
     let folder = live::folder("broken-loader");
     // `load docker-image` does nothing, and `load image-archive --name CLUSTER` reaches the first node only.
     let cases = r#"case "$1 ${2:-}" in "load docker-image") exit 0 ;; "load image-archive") set -- "$@" --nodes "$4-control-plane" ;; esac"#;
-    live::wrap(&folder.join("kind"), ProviderKind::Kind, loadproof_lab::pinned_version(ProviderKind::Kind), cases)
-        .await;
-    let checks = "--check multi-image-merge/batch --check multi-image-merge/batch-archive";
-    live::loadproof(&folder, &format!("conformance {LAB} --runtime docker --kind ./kind {checks} --out out"), 1).await;
+    let version = loadproof_lab::pinned_version(ProviderKind::Kind);
+    live::wrap(&folder.join("kind"), ProviderKind::Kind, version, cases).await;
+    let (report, _) = live::conformance(&folder, &format!("--runtime docker --kind ./kind {BATCHES}"), 1).await;
 
-    let cell = stored::report(folder.join("out")).unwrap().cells.remove(0);
+    let cell = &report.cells[0];
     assert!(cell.keeper);
     for (check, roles) in cell.checks.iter().zip([&["plane", "plane", "worker", "worker"][..], &["worker", "worker"]]) {
         assert_eq!(check.finding_ids(), [Missing, FalseSuccess].into());
@@ -44,10 +43,9 @@ async fn a_cluster_that_cannot_start_is_no_verdict_on_the_loader() {
     let folder = live::folder("cannot-start");
     fs::write(folder.join("kind.yaml"), "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nnodes: [{role: worker}]\n")
         .unwrap();
-    let flags = "--runtime podman --provider kind --cluster-config kind.yaml --scenario multi-image-merge --out out";
-    let output = live::loadproof(&folder, &format!("conformance {LAB} {flags}"), 3).await;
+    let flags = "--runtime podman --provider kind --cluster-config kind.yaml --scenario multi-image-merge";
+    let (report, output) = live::conformance(&folder, flags, 3).await;
     assert!(output.contains("must have at least one control-plane node"));
-    let report = stored::report(folder.join("out")).unwrap();
     assert_eq!(Vec::from_iter(report.checks().map(|check| check.verdict)), [Verdict::Error; 12]);
 }
 
@@ -56,12 +54,8 @@ async fn a_cluster_that_cannot_start_is_no_verdict_on_the_loader() {
 async fn the_reproducer_fails_while_the_fault_exists_and_that_of_its_control_does_not() {
     let folder = live::folder("reproducer");
     let checks = "--check multi-image-merge/batch --check multi-image-merge/one-by-one";
-    let output = live::loadproof(
-        &folder,
-        &format!("conformance {LAB} --runtime podman --provider kind {checks} --strict --out out"),
-        1,
-    )
-    .await;
+    let flags = format!("--runtime podman --provider kind {checks} --strict");
+    let (_, output) = live::conformance(&folder, &flags, 1).await;
     assert!(output.contains("KNOWN") && output.contains("kind#3306"));
 
     fs::rename(folder.join("out/kind-podman/multi-image-merge"), folder.join("moved")).unwrap();
@@ -85,8 +79,7 @@ async fn a_users_loader_runs_on_a_users_nodes_in_every_round() {
     let (host, config) = (Host::of(RuntimeKind::Docker).await, live::folder("own-config").join("k3d.yaml"));
     fs::write(&config, "apiVersion: k3d.io/v1alpha5\nkind: Simple\nagents: 2\n").unwrap();
     let loader = "--loader 'k3d image import -c {cluster} --mode direct {archive}'";
-    let checks = "--check multi-image-merge/batch --check multi-image-merge/batch-archive";
-    let flags = format!("--provider k3d --cluster-config '{}' {loader} {checks} --repeat 2", config.display());
+    let flags = format!("--provider k3d --cluster-config '{}' {loader} {BATCHES} --repeat 2", config.display());
     let (status, report) = host.start("own-loader", &flags).end().await;
 
     assert_eq!(status, Some(0));
@@ -121,16 +114,13 @@ async fn a_stopped_run_leaves_no_trace(
 #[ignore = "needs a live cluster: run cargo xtask test --long"]
 async fn two_runs_and_a_clean_disturb_neither_each_other_nor_the_users_things() {
     let host = Host::of(RuntimeKind::Docker).await;
-    let (folder, client) = (live::folder("users-things"), host.runtime().cli());
+    let (folder, client) = (live::folder("users-things"), || host.runtime().cli());
     // The user's image has a fixture's name and content, and their container a provider's label.
-    let fixture = watched::fixture("multi-image-merge/batch/app");
-    let theirs = fixture.named("example.test/multi-image-merge/batch/app:v1");
-    loadproof_harness::fixture::Archive::docker(std::slice::from_ref(&theirs))
-        .write(&folder.join("theirs.tar"))
-        .unwrap();
-    client.clone().args(["load", "-i"]).arg(folder.join("theirs.tar")).output().await.unwrap();
-    let node = ["run", "-d", "--name", "k3d-theirs-server-0", "--label", "k3d.cluster=theirs", &theirs.name, "stay"];
-    client.clone().args(node).output().await.unwrap();
+    let (theirs, archive) = ("example.test/multi-image-merge/batch/app:v1", folder.join("theirs.tar"));
+    Archive::docker(&[watched::fixture("multi-image-merge/batch/app").named(theirs)]).write(&archive).unwrap();
+    client().args(["load", "-i"]).arg(archive).output().await.unwrap();
+    let node = ["run", "-d", "--name", "k3d-theirs-server-0", "--label", "k3d.cluster=theirs", theirs, "stay"];
+    client().args(node).output().await.unwrap();
 
     let flags = "--provider k3d --check multi-image-merge/batch";
     let (kept, plain) = (host.start("kept", &format!("{flags} --keep")), host.start("plain", flags));
@@ -142,17 +132,15 @@ async fn two_runs_and_a_clean_disturb_neither_each_other_nor_the_users_things() 
         let cell = report.unwrap().cells.remove(0);
         assert_eq!((status, cell.keeper), (Some(0), true));
         if let Some((_, kubeconfig)) = cell.notes.iter().find_map(|note| note.split_once("KUBECONFIG=")) {
-            let nodes =
-                live::loadproof(&folder, &format!("lab exec docker -- kubectl --kubeconfig {kubeconfig} get nodes"), 0)
-                    .await;
-            assert_eq!(nodes.matches(" Ready").count(), 2);
+            let get_nodes = format!("lab exec docker -- kubectl --kubeconfig {kubeconfig} get nodes");
+            assert_eq!(live::loadproof(&folder, &get_nodes, 0).await.matches(" Ready").count(), 2);
         }
     }
     assert_eq!(live::loadproof(&folder, "clean", 0).await.matches("removed").count(), 1);
 
-    let is_running = client.clone().args(["inspect", "-f", "{{.State.Running}}", "k3d-theirs-server-0"]);
+    let is_running = client().args(["inspect", "-f", "{{.State.Running}}", "k3d-theirs-server-0"]);
     assert_eq!(is_running.output().await.unwrap().trim(), "true");
-    client.clone().args(["rm", "-f", "k3d-theirs-server-0"]).output().await.unwrap();
-    client.args(["rmi", &theirs.name]).output().await.unwrap();
+    client().args(["rm", "-f", "k3d-theirs-server-0"]).output().await.unwrap();
+    client().args(["rmi", theirs]).output().await.unwrap();
     host.assert_no_trace_within(0).await;
 }

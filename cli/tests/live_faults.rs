@@ -11,7 +11,7 @@ use loadproof_cluster::command::Command;
 use loadproof_harness::report::{Report, Verdict};
 use loadproof_model::{cell::RuntimeKind, finding::FindingId};
 use rustix::process::{Pid, Signal, kill_process};
-use watched::Host;
+use watched::{Host, Run};
 
 const MERGE: &str = "--provider k3d --scenario multi-image-merge";
 
@@ -22,9 +22,7 @@ async fn a_killed_node_gives_errors() {
     let run = host.start("killed-node", MERGE);
     let cluster = host.await_a_fixture().await;
     host.runtime().cli().args(["kill", &format!("k3d-{cluster}-agent-0")]).output().await.unwrap();
-    let (status, report) = run.end().await;
-    assert_eq!(status, Some(3));
-    assert_only_errors(&report.unwrap(), "agent-0");
+    assert_only_errors(&ends_with(run, 3).await, "agent-0");
     host.assert_no_trace_within(0).await;
 }
 
@@ -34,9 +32,7 @@ async fn a_load_that_hangs_on_a_killed_node_is_ended_long_before_its_deadline() 
     let host = Host::of(RuntimeKind::Docker).await;
     let loader = r#"sh -c "docker kill k3d-$0-agent-0 && sleep 600" {cluster} {images}"#;
     let flags = format!("--provider k3d --check multi-image-merge/batch --load-timeout 300 --loader '{loader}'");
-    let (status, report) = host.start("hang-on-killed-node", &flags).end().await;
-    assert_eq!(status, Some(3));
-    let report = report.unwrap();
+    let report = ends_with(host.start("hang-on-killed-node", &flags), 3).await;
     let check = report.checks().next().unwrap();
     assert_eq!((check.verdict, check.finding_ids()), (Verdict::Error, [].into()));
     assert!(check.reason.as_ref().unwrap().contains("agent-0 went down"), "{:?}", check.reason);
@@ -53,15 +49,11 @@ async fn a_stopped_runtime_gives_errors_and_the_next_run_works() {
     // The lab's engine, which this test started.
     let engine = tokio::net::UnixStream::connect(&host.runtime().socket).await.unwrap().peer_cred().unwrap().pid();
     kill_process(Pid::from_raw(engine.unwrap()).unwrap(), Signal::TERM).unwrap();
-    let (status, report) = run.end().await;
-    assert_eq!(status, Some(3));
-    assert_only_errors(&report.unwrap(), "");
+    assert_only_errors(&ends_with(run, 3).await, "");
     drop(host);
 
     let folder = live::folder("after-stopped-runtime");
-    let next =
-        "conformance --nodes lab --runtime-from lab --runtime docker --provider k3d --check multi-image-merge/batch";
-    live::loadproof(&folder, next, 0).await;
+    live::conformance(&folder, "--runtime docker --provider k3d --check multi-image-merge/batch", 0).await;
     live::loadproof(&folder, "clean", 0).await;
     assert!(live::loadproof(&folder, "clean", 0).await.contains("Nothing to clean"));
 }
@@ -71,9 +63,7 @@ async fn a_stopped_runtime_gives_errors_and_the_next_run_works() {
 async fn a_loader_that_hangs_fails_its_check_and_does_not_hold_up_the_rest() {
     let host = Host::of(RuntimeKind::Docker).await;
     let run = host.start("hang", &format!("{MERGE} --load-timeout 2 --loader 'sh -c \"sleep 600\" {{images}}'"));
-    let (status, report) = run.end().await;
-    assert_eq!(status, Some(1));
-    let report = report.unwrap();
+    let report = ends_with(run, 1).await;
     assert_eq!(report.checks().filter(|check| check.finding_ids() == [FindingId::Hung].into()).count(), 2);
     assert!(report.checks().all(|check| check.verdict != Verdict::Pass));
     host.assert_no_trace_within(0).await;
@@ -97,16 +87,19 @@ async fn a_full_output_folder_is_named_as_the_cause() {
     host.assert_no_trace_within(0).await;
 }
 
+async fn ends_with(run: Run, expected: i32) -> Report {
+    let (status, report) = run.end().await;
+    assert_eq!(status, Some(expected));
+    report.unwrap()
+}
+
 /// The fault came before any node status could have caught up, so nothing can have been proved.
 #[track_caller]
 fn assert_only_errors(report: &Report, cause: &str) {
     assert_eq!(report.checks().count(), 24);
     for check in report.checks() {
         assert_eq!(check.verdict, Verdict::Error, "{}", check.id());
-        assert!(
-            check.reason.as_ref().is_some_and(|reason| !reason.is_empty() && reason.contains(cause)),
-            "{:?}",
-            check.reason
-        );
+        let reason = check.reason.as_deref().unwrap_or_default();
+        assert!(!reason.is_empty() && reason.contains(cause), "{reason:?}");
     }
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use loadproof::testing::{TestCluster, cluster};
-use loadproof_harness::{fixture::Archive, stored};
+use loadproof_harness::fixture::Archive;
 use loadproof_model::{cell::RuntimeKind, finding::FindingId, report::Verdict};
 use rstest::rstest;
 use watched::Host;
@@ -22,15 +22,8 @@ const FLAGS: &str = "--nodes lab --runtime-from lab --runtime docker";
 fn a_users_test(cluster: &TestCluster, #[values("first", "second")] role: &str) {
     let (name, folder) = (format!("example.test/{}/{role}:v1", cluster.name()), live::folder(role));
     Archive::docker(&[watched::fixture(role).named(&name)]).write(&folder.join("app.tar")).unwrap();
-    assert!(
-        cluster
-            .command(cluster.runtime().to_string())
-            .args(["load", "-i"])
-            .arg(folder.join("app.tar"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    let mut client = cluster.command(cluster.runtime().to_string());
+    assert!(client.args(["load", "-i"]).arg(folder.join("app.tar")).status().unwrap().success());
 
     let failure = catch_unwind(AssertUnwindSafe(|| cluster.assert_on_every_node(&name))).unwrap_err();
     let failure = failure.downcast_ref::<String>().unwrap();
@@ -48,10 +41,8 @@ fn a_users_test(cluster: &TestCluster, #[values("first", "second")] role: &str) 
 async fn tests_find_a_missing_image_in_one_cluster_that_goes_after_sigkill() {
     let host = Host::of(RuntimeKind::Docker).await;
     let mut tests = Command::new(std::env::current_exe().unwrap());
-    tests
-        .args(["--ignored", "--nocapture", "--test-threads=2", "a_users_test"])
-        .env("LOADPROOF_FLAGS", FLAGS)
-        .env("STAY_TO_BE_KILLED", "1");
+    tests.args(["--ignored", "--nocapture", "--test-threads=2", "a_users_test"]);
+    tests.env("LOADPROOF_FLAGS", FLAGS).env("STAY_TO_BE_KILLED", "1");
     let mut tests = tests.stdout(Stdio::piped()).spawn().unwrap();
     let lines = BufReader::new(tests.stdout.take().unwrap()).lines().map_while(Result::ok);
     let proved: Vec<String> = lines.filter(|line| line.starts_with("proved in")).take(2).collect();
@@ -71,14 +62,12 @@ async fn a_users_image_and_archive_go_through_every_loader() {
     live::loadproof(&folder, &format!("conformance {FLAGS} --provider kind --image {name} --out out"), 2).await;
     client.clone().args(["load", "-i"]).arg(folder.join("app.tar")).output().await.unwrap();
 
-    let own = format!("conformance {FLAGS} --image {name} --archive app.tar --out out");
-    live::loadproof(&folder, &format!("{own} --provider k3d"), 0).await;
-    let report = stored::report(folder.join("out")).unwrap();
+    let own = format!("--runtime docker --image {name} --archive app.tar");
+    let (report, _) = live::conformance(&folder, &format!("{own} --provider k3d"), 0).await;
     assert_eq!(report.checks().filter(|check| check.verdict == Verdict::Pass || check.is_only_struck()).count(), 4 + 2);
 
     live::sabotage(&folder, loadproof_model::cell::ProviderKind::Kind, "0.33.0").await;
-    live::loadproof(&folder, &format!("{own} --kind ./sabotaged-0.33.0"), 1).await;
-    let report = stored::report(folder.join("out")).unwrap();
+    let (report, _) = live::conformance(&folder, &format!("{own} --kind ./sabotaged-0.33.0"), 1).await;
     assert_eq!(report.checks().filter(|check| check.finding_ids().contains(&FindingId::Missing)).count(), 2 + 1);
 
     client.args(["rmi", name]).output().await.unwrap();

@@ -4,10 +4,7 @@ mod live;
 
 use std::{fs, path::Path};
 
-use loadproof_harness::{
-    report::{CheckReport, Report, Verdict},
-    stored,
-};
+use loadproof_harness::report::{CheckReport, Report, Verdict};
 use loadproof_model::{
     cell::ProviderKind,
     finding::FindingId::{self, FalseSuccess, Merged, Missing, Removed, Stale, Unrunnable, WrongContent},
@@ -21,9 +18,7 @@ async fn run(folder: &Path, wrappers: &[&str], cell: &str, checks: &[&str], stat
     let script = String::from_iter(wrappers.iter().map(read));
     live::wrap(&folder.join("candidate"), provider, loadproof_lab::pinned_version(provider), &script).await;
     let checks = String::from_iter(checks.iter().map(|id| format!(" --check {id}")));
-    let flags = format!("--nodes lab --runtime-from lab --{provider} ./candidate --provider {cell}{checks} --out out");
-    let printed = live::loadproof(folder, &format!("conformance {flags}"), status).await;
-    (stored::report(folder.join("out")).unwrap(), printed)
+    live::conformance(folder, &format!("--{provider} ./candidate --provider {cell}{checks}"), status).await
 }
 
 fn check<'a>(report: &'a Report, id: &str) -> &'a CheckReport {

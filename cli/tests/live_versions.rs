@@ -2,20 +2,13 @@
 
 mod live;
 
-use loadproof_harness::{report::Report, stored};
+use loadproof_harness::report::Report;
 use loadproof_model::known_faults::release_of;
 use rstest::rstest;
 use semver::Version;
 
 async fn seeds(name: &str, flags: &str) -> Report {
-    let folder = live::folder(name);
-    live::loadproof(
-        &folder,
-        &format!("conformance --profile seeds --nodes lab --runtime-from lab --out out {flags}"),
-        0,
-    )
-    .await;
-    stored::report(folder.join("out")).unwrap()
+    live::conformance(&live::folder(name), &format!("--profile seeds {flags}"), 0).await.0
 }
 
 #[rstest]

@@ -10,6 +10,7 @@ use std::{
 };
 
 use loadproof_cluster::{cache::Cache, command::Command};
+use loadproof_harness::{report::Report, stored};
 use loadproof_lab::{Lab, Setup};
 use loadproof_model::cell::ProviderKind;
 
@@ -30,6 +31,13 @@ pub async fn loadproof(folder: &Path, arguments: &str, status: i32) -> String {
     println!("$ loadproof {arguments}\n{}", record.stdout);
     assert_eq!(record.status, Some(status), "{}", record.stderr);
     record.stdout
+}
+
+/// The same for `conformance` on the lab's runtime and nodes. Returns its report, which is in `out`, and its output.
+pub async fn conformance(folder: &Path, flags: &str, status: i32) -> (Report, String) {
+    let line = format!("conformance --nodes lab --runtime-from lab --out out {flags}");
+    let printed = loadproof(folder, &line, status).await;
+    (stored::report(folder.join("out")).unwrap(), printed)
 }
 
 /// Writes `./sabotaged-VERSION`: the real provider, except that it loads nothing and exits 0.

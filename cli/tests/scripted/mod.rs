@@ -123,11 +123,8 @@ pub async fn fix(answer: &Value) -> Result<String> {
     let script = lines_of(answer).join(" &&\n");
     ensure!(!script.is_empty(), "there is no fix: {answer:#}");
     println!("{script}");
-    Ok(Command::of(["sh", "-c", &script])
-        .env("BUILD_CONTEXT", file("context"))
-        .env("TMPDIR", file(""))
-        .output()
-        .await?)
+    let shell = Command::of(["sh", "-c", &script]).env("BUILD_CONTEXT", file("context")).env("TMPDIR", file(""));
+    Ok(shell.output().await?)
 }
 
 /// Waits until the JSON of the pods of this case holds these words.
