@@ -35,15 +35,14 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
 
 fn print(Forecast { to_mend, sections, cells, .. }: &Forecast) {
     let names = Vec::from_iter(cells.iter().map(|cell| shown(&cell.name))).join(", ");
+    let things = text::count(*to_mend, "thing");
     let answer = match to_mend {
         0 => style(format!("This machine can run the suite, on {names}.")).green(),
-        _ => {
-            style(format!("This machine cannot run the suite yet: fix {} below.", text::count(*to_mend, "thing"))).red()
-        }
+        _ => style(format!("This machine cannot run the suite yet: fix {things} below.")).red(),
     };
     progress::say(&answer.bold().to_string());
     for section in sections {
-        progress::say(&format!("\n{}", style(section.title).bold()));
+        print_heading(section.title);
         section.lines.iter().for_each(print_line);
     }
     cells.iter().for_each(print_faults);
@@ -51,23 +50,20 @@ fn print(Forecast { to_mend, sections, cells, .. }: &Forecast) {
 
 fn print_faults(cell: &CellForecast) {
     let count = text::count(cell.known_faults.len(), "known fault");
-    progress::say("");
-    progress::say(
-        &style(shown(&format!("{}, version {}: {count}", cell.name, cell.provider_version))).bold().to_string(),
-    );
+    print_heading(&shown(&format!("{}, version {}: {count}", cell.name, cell.provider_version)));
+    let one_line = |words: &str| shown(words).replace('\n', " ");
     for FaultForecast { id, summary, avoid, only_with_containerd, .. } in &cell.known_faults {
         let condition = only_with_containerd.as_ref().map(|range| format!(" (if the nodes' containerd is {range})"));
-        let one_line = |words: &str| shown(words).replace('\n', " ");
-        progress::say(&format!(
-            "  {}{}: {}",
-            style(one_line(id)).yellow(),
-            condition.unwrap_or_default(),
-            one_line(summary)
-        ));
+        let id = style(one_line(id)).yellow();
+        progress::say(&format!("  {id}{}: {}", condition.unwrap_or_default(), one_line(summary)));
         if !avoid.is_empty() {
             progress::say(&format!("    to avoid it: {}", one_line(avoid)));
         }
     }
+}
+
+fn print_heading(title: &str) {
+    progress::say(&format!("\n{}", style(title).bold()));
 }
 
 fn print_line(line: &Line) {

@@ -52,12 +52,9 @@ impl OwnImages {
     /// Refuses a faulty archive, for which no loader is to blame.
     pub(super) fn validate(&self) -> Result<()> {
         for path in &self.archives {
-            let archive = read(path).with_context(|| format!("--archive {}", path.display()))?;
-            if let Some(Finding { id, message, .. }) = archive.findings.first() {
-                bail!(BadInput(format!(
-                    "--archive {}: {id}: {message}; `loadproof inspect` says more",
-                    path.display()
-                )));
+            let flag = format!("--archive {}", path.display());
+            if let Some(Finding { id, message, .. }) = read(path).with_context(|| flag.clone())?.findings.first() {
+                bail!(BadInput(format!("{flag}: {id}: {message}; `loadproof inspect` says more")));
             }
         }
         Ok(())
@@ -78,13 +75,12 @@ impl OwnImages {
     pub(super) fn add_to(&self, suite: Suite) -> Suite {
         let Some(name) = self.scenario_name() else { return suite };
         let mut checks: Vec<Check> = Vec::new();
-        for image in &self.images {
-            let ((name, claim), image) = (words(image, &checks), image.clone());
+        for image in self.images.clone() {
+            let (name, claim) = words(&image, &checks);
             checks.push(Check::new(name, claim, move |trial| send_image(trial, image.clone())).through(Loaders::Every));
         }
-        for path in &self.archives {
-            let ((name, claim), path) =
-                (words(&path.file_name().unwrap_or_default().to_string_lossy(), &checks), path.clone());
+        for path in self.archives.clone() {
+            let (name, claim) = words(&path.file_name().unwrap_or_default().to_string_lossy(), &checks);
             let check = Check::new(name, claim, move |trial| send(trial, path.clone(), None));
             checks.push(check.through(Loaders::EachMode(Input::Archives)));
         }
@@ -95,22 +91,18 @@ impl OwnImages {
 }
 
 fn parse_name(name: &str) -> Result<String, String> {
-    match name.parse::<Reference>() {
-        Ok(Reference { digest: Some(_), .. }) => {
-            Err("a load keeps no digest as a name; give the image's tag".to_owned())
-        }
-        parsed => parsed.map(|_| name.to_owned()).map_err(|malformed| malformed.to_string()),
+    match name.parse::<Reference>().map_err(|malformed| malformed.to_string())?.digest {
+        Some(_) => Err("a load keeps no digest as a name; give the image's tag".to_owned()),
+        None => Ok(name.to_owned()),
     }
 }
 
 /// A check's name and claim. The name becomes a folder's, and no loader's suffix can make it another check's.
 fn words(given: &str, earlier: &[Check]) -> (&'static str, &'static str) {
     let last_part = given.rsplit('/').next().unwrap_or(given).chars().take(40);
-    let plain: String = last_part
-        .map(|letter| if letter.is_ascii_alphanumeric() { letter.to_ascii_lowercase() } else { '-' })
-        .collect();
+    let plain = String::from_iter(last_part).replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
     let claim = format!("{given} arrives whole, and every node makes a container of it");
-    (format!("{}-{plain}", earlier.len() + 1).leak(), claim.leak())
+    (format!("{}-{plain}", earlier.len() + 1).to_lowercase().leak(), claim.leak())
 }
 
 fn read(path: &Path) -> Result<Archive> {
@@ -182,9 +174,8 @@ mod tests {
         fixture::Archive::docker(&[app.named("good:v1")]).write(file.path()).unwrap();
         own.validate().unwrap();
         fixture::Archive::docker(&[app.named("good:v1"), app.named("Bad:v1")]).write(file.path()).unwrap();
-        assert!(own.validate().is_err_and(
-            |error| matches!(error.downcast_ref(), Some(BadInput(_))) && error.to_string().contains("Bad:v1")
-        ));
+        let error = own.validate().unwrap_err();
+        assert!(matches!(error.downcast_ref(), Some(BadInput(_))) && error.to_string().contains("Bad:v1"));
     }
 
     #[test]

@@ -15,7 +15,7 @@ use loadproof_model::{
 use strum::VariantArray;
 
 use crate::{
-    catalogue::{Case, Scenario, selection},
+    catalogue::{Case, Scenario, selection::is_in_profile},
     cell::Expectations,
 };
 
@@ -70,20 +70,18 @@ impl Suite {
 
     /// Every check of every kind of cell, as a gate knows it.
     pub fn listed(&self) -> Vec<Listed> {
-        let cells = ProviderKind::VARIANTS
-            .iter()
-            .flat_map(|provider| RuntimeKind::VARIANTS.iter().map(|runtime| (*provider, *runtime)));
-        let listed = |cell: (ProviderKind, RuntimeKind), case: Case| Listed {
-            id: case.id(),
-            scenario: case.scenario.to_owned(),
-            cell,
-            profiles: Profile::VARIANTS
-                .iter()
-                .copied()
-                .filter(|profile| selection::is_in_profile(&case, *profile))
-                .collect(),
-        };
-        cells.flat_map(|cell| self.cases(cell.0, cell.1).into_iter().map(move |case| listed(cell, case))).collect()
+        let mut listed = Vec::new();
+        for &provider in ProviderKind::VARIANTS {
+            for &runtime in RuntimeKind::VARIANTS {
+                listed.extend(self.cases(provider, runtime).iter().map(|case| Listed {
+                    id: case.id(),
+                    scenario: case.scenario.to_owned(),
+                    cell: (provider, runtime),
+                    profiles: Profile::VARIANTS.iter().copied().filter(|it| is_in_profile(case, *it)).collect(),
+                }));
+            }
+        }
+        listed
     }
 
     /// Refuses a typed name that no scenario or check has, and suggests the nearest.

@@ -157,11 +157,10 @@ impl Args {
         let mut flags = vec!["--strict".to_owned()];
         flags.extend(self.scenario.iter().map(|name| format!("--scenario={name}")));
         flags.extend(self.check.iter().map(|name| format!("--check={name}")));
-        let provider = provider.map(|provider| provider.to_string());
-        let runtime = self.runtime.map(|runtime| runtime.to_string());
-        let settings =
-            [("provider", &provider), ("runtime", &runtime), ("nodes", &self.nodes), ("node-image", &self.node_image)];
-        flags.extend(settings.iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?))));
+        flags.extend(provider.map(|provider| format!("--provider={provider}")));
+        flags.extend(self.runtime.map(|runtime| format!("--runtime={runtime}")));
+        flags.extend(self.nodes.as_ref().map(|nodes| format!("--nodes={nodes}")));
+        flags.extend(self.node_image.as_ref().map(|image| format!("--node-image={image}")));
         flags.extend(self.more.iter().cloned());
         flags
     }

@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, File},
-    os::unix::process::CommandExt,
     path::Path,
     process::Stdio,
 };
@@ -42,7 +41,7 @@ impl Runs {
 
     /// A run that prints as usual.
     pub(super) async fn run_aloud(&self, out: &Path) -> Result<Ending> {
-        self.run(self.command.to_process(), out).await
+        self.run(self.command.to_process().into(), out).await
     }
 
     /// A run with one more flag, whose output goes to `conformance.log` beside its report.
@@ -53,7 +52,7 @@ impl Runs {
         // Bad releases are expected here, and are no results of the workflow's own.
         let mut process = self.command.clone().arg(flag).without_env("GITHUB_ACTIONS").to_process();
         process.stdout(log.try_clone()?).stderr(log);
-        Ok(match self.run(process, out).await? {
+        Ok(match self.run(process.into(), out).await? {
             Ending::NoReport(ending) => {
                 let log = fs::read_to_string(&path).unwrap_or_default();
                 let error = log.lines().find_map(|line| line.strip_prefix("error: "));
@@ -63,14 +62,14 @@ impl Runs {
         })
     }
 
-    async fn run(&self, mut process: std::process::Command, out: &Path) -> Result<Ending> {
+    async fn run(&self, mut process: tokio::process::Command, out: &Path) -> Result<Ending> {
         let report = out.join(REPORT_FILE);
         if report.exists() {
             fs::remove_file(&report).with_context(|| format!("cannot remove the earlier {}", report.display()))?;
         }
         // In a group of its own it gets Ctrl-C once, from us. A second one would cut its clean-up short.
         process.arg("--out").arg(out).stdin(Stdio::null()).process_group(0);
-        let mut child = tokio::process::Command::from(process).spawn().context("cannot start loadproof")?;
+        let mut child = process.spawn().context("cannot start loadproof")?;
         let ended = self.signals.unless(child.wait()).await;
         if let (None, Some(id)) = (ended, child.id().and_then(|id| Pid::from_raw(id.cast_signed()))) {
             let _ = kill_process(id, Signal::TERM);

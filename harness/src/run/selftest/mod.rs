@@ -44,9 +44,8 @@ pub async fn run(suite: &Suite, args: Args) -> Result<Exit> {
     let mut settings = args.scope.settings(out.path())?;
     settings.without = args.without;
     let expectations = suite.expectations(&[])?;
-    let Some(prepared) =
-        signals.unless(setup::prepare(&args.choices, &args.scope.needs(suite, &expectations))).await.transpose()?
-    else {
+    let sidecars = args.scope.needs(suite, &expectations);
+    let Some(prepared) = signals.unless(setup::prepare(&args.choices, &sidecars)).await.transpose()? else {
         return Ok(signals.received().unwrap_or(Exit::CouldNotTell));
     };
 

@@ -22,7 +22,7 @@ pub(super) struct Score {
     /// Each saboteur that was set on a check, and the checks that caught it.
     catches: BTreeMap<Saboteur, Vec<String>>,
     proved: usize,
-    skipped: Vec<String>,
+    skipped: usize,
     /// Each check that was never seen to fail, with what its attempts gave instead.
     unproved: Vec<String>,
     has_errors: bool,
@@ -66,10 +66,8 @@ impl Tried {
             _ => "-",
         };
         let findings: Vec<String> = report.finding_ids().iter().map(ToString::to_string).collect();
-        let outcome = report
-            .reason
-            .clone()
-            .unwrap_or_else(|| if findings.is_empty() { report.verdict.to_string() } else { findings.join(", ") });
+        let found = if findings.is_empty() { report.verdict.to_string() } else { findings.join(", ") };
+        let outcome = report.reason.clone().unwrap_or(found);
         let excuse =
             report.known_fault.as_ref().filter(|_| !self.is_telling()).map(|fault| format!(", taken for {fault}"));
         format!("  {mark:6} {:52} {against:22} {outcome}{}", report.id(), excuse.unwrap_or_default())
@@ -83,7 +81,7 @@ impl Score {
             let id = case.id();
             let own: Vec<&Tried> = attempts.iter().filter(|attempt| attempt.report.id() == id).collect();
             if !own.is_empty() && own.iter().all(|attempt| attempt.report.verdict == Verdict::Skip) {
-                score.skipped.push(id);
+                score.skipped += 1;
                 continue;
             }
             for saboteur in &case.check.saboteurs {
@@ -134,15 +132,11 @@ impl fmt::Display for Score {
             writeln!(formatter, "  {:18} {:15} {by}", saboteur.to_string(), saboteur.finding().to_string())?;
         }
         self.unproved.iter().try_for_each(|check| writeln!(formatter, "  NEVER SEEN TO FAIL: {check}"))?;
+        let Self { proved, skipped, .. } = self;
         let caught = self.catches.values().filter(|checks| !checks.is_empty()).count();
-        let (saboteurs, checks) =
-            (text::count(self.catches.len(), "saboteur"), text::count(self.proved + self.unproved.len(), "check"));
-        write!(
-            formatter,
-            "\n  {caught} of {saboteurs} caught; {} of {checks} seen to fail; {} skipped.",
-            self.proved,
-            self.skipped.len()
-        )
+        let saboteurs = text::count(self.catches.len(), "saboteur");
+        let checks = text::count(proved + self.unproved.len(), "check");
+        write!(formatter, "\n  {caught} of {saboteurs} caught; {proved} of {checks} seen to fail; {skipped} skipped.")
     }
 }
 
@@ -157,22 +151,21 @@ mod tests {
     use super::*;
     use crate::catalogue::{Check, Scenario};
 
-    fn exit(check: Check, attempts: &[(Mode, Verdict, FindingId)]) -> Exit {
-        let provoked = check.is_provoked();
-        let attempts = attempts.iter().map(|(mode, verdict, id)| Tried {
-            mode: *mode,
-            report: CheckReport {
-                provoked,
-                findings: vec![Finding::new(*id, "")],
-                ..CheckReport::new("s", "c", *verdict)
-            },
-        });
-        Score::exit(&[Score::of(&cases(check), &Vec::from_iter(attempts))], &[])
+    fn tried(mode: Mode, verdict: Verdict, id: FindingId) -> Tried {
+        let findings = vec![Finding::new(id, "wrong")];
+        Tried { mode, report: CheckReport { findings, ..CheckReport::new("s", "c", verdict) } }
     }
 
-    fn cases(check: Check) -> Vec<Case> {
-        Scenario { name: "s", story: "", cause: "", advice: "", links: &[], is_seed: false, checks: vec![check] }
-            .cases(ProviderKind::Kind, RuntimeKind::Docker)
+    fn known_merge(mode: Mode) -> Tried {
+        let mut attempt = tried(mode, Verdict::Fail, FindingId::Merged);
+        attempt.report.known_fault = Some("kind#3306".to_owned());
+        attempt
+    }
+
+    fn score(check: Check, attempts: &[Tried]) -> Score {
+        let checks = vec![check];
+        let scenario = Scenario { name: "s", story: "", cause: "", advice: "", links: &[], is_seed: false, checks };
+        Score::of(&scenario.cases(ProviderKind::Kind, RuntimeKind::Docker), attempts)
     }
 
     fn check() -> Check {
@@ -190,28 +183,24 @@ mod tests {
         #[case] id: FindingId,
         #[case] expected: Exit,
     ) {
-        assert_eq!(exit(check().catching(saboteur), &[(Mode::Sabotaged(saboteur), verdict, id)]), expected);
-    }
-
-    fn merged(mode: Mode, known_fault: Option<&str>) -> Tried {
-        let id = if mode == Mode::Sabotaged(Saboteur::Hang) { FindingId::Hung } else { FindingId::Merged };
-        let (findings, known_fault) = (vec![Finding::new(id, "wrong")], known_fault.map(str::to_owned));
-        Tried { mode, report: CheckReport { findings, known_fault, ..CheckReport::new("s", "c", Verdict::Fail) } }
+        let score = score(check().catching(saboteur), &[tried(Mode::Sabotaged(saboteur), verdict, id)]);
+        assert_eq!(Score::exit(&[score], &[]), expected);
     }
 
     #[test]
     fn a_saboteur_that_a_known_fault_masks_is_not_caught() {
-        let masked = merged(Mode::Sabotaged(Saboteur::Merge), Some("kind#3306"));
+        let masked = known_merge(Mode::Sabotaged(Saboteur::Merge));
         assert!(masked.line().contains("masked") && masked.line().ends_with("taken for kind#3306"));
-        let score = Score::of(&cases(check().catching(Saboteur::Merge)), &[masked]);
+        let score = score(check().catching(Saboteur::Merge), &[masked]);
         assert!(score.to_string().contains("NOT CAUGHT") && score.to_string().contains("merged: wrong"), "{score}");
         assert_eq!(Score::exit(&[score], &[]), Exit::Failed);
     }
 
     #[test]
     fn a_known_fault_proves_a_check_only_beside_a_failure_that_is_new() {
-        let attempts = [merged(Mode::Honest, Some("kind#3306")), merged(Mode::Sabotaged(Saboteur::Hang), None)];
-        let proved = |attempts| Score::of(&cases(check()), attempts).proved;
+        let attempts =
+            [known_merge(Mode::Honest), tried(Mode::Sabotaged(Saboteur::Hang), Verdict::Fail, FindingId::Hung)];
+        let proved = |attempts| score(check(), attempts).proved;
         assert_eq!([proved(&attempts[..1]), proved(&attempts[1..]), proved(&attempts)], [0, 0, 1]);
     }
 
@@ -219,10 +208,9 @@ mod tests {
     #[case(Verdict::Fail, Exit::Success)]
     #[case(Verdict::Pass, Exit::Failed)]
     fn a_provoked_check_must_fail_without_its_cause(#[case] without_cause: Verdict, #[case] expected: Exit) {
-        let attempts = [
-            (Mode::Honest, Verdict::Pass, FindingId::Removed),
-            (Mode::WithoutCause, without_cause, FindingId::Removed),
-        ];
-        assert_eq!(exit(check().provoking([FindingId::Removed]), &attempts), expected);
+        let mut attempts = [(Mode::Honest, Verdict::Pass), (Mode::WithoutCause, without_cause)]
+            .map(|(mode, verdict)| tried(mode, verdict, FindingId::Removed));
+        attempts.iter_mut().for_each(|attempt| attempt.report.provoked = true);
+        assert_eq!(Score::exit(&[score(check().provoking([FindingId::Removed]), &attempts)], &[]), expected);
     }
 }

@@ -64,10 +64,7 @@ pub(crate) async fn examine(choices: &Choices) -> Result<(Vec<Section>, Vec<Fore
     let foreseen = join_all(outline.cells.iter().map(|cell| foresee(cell, choices, &outline, &cache))).await;
     let sections = [
         ("Runtimes", outline.runtimes.iter().map(|(kind, source)| runtime(*kind, source, &survey)).collect()),
-        (
-            "Providers",
-            outline.providers.iter().map(|(kind, source)| program(*kind, source, &outline, &cache, &survey)).collect(),
-        ),
+        ("Providers", providers(&outline, &cache, &survey)),
         ("Cells", cells(choices, &outline, &foreseen, &lab).await),
         ("Host", host::examine(&outline, &cache).await),
         ("Lab", if uses_lab(&outline) { survey.iter().map(lab_part).collect() } else { Vec::new() }),
@@ -120,21 +117,18 @@ fn runtime(kind: RuntimeKind, source: &RuntimeSource, survey: &[SurveyLine]) -> 
     }
 }
 
-fn program(
-    kind: ProviderKind,
-    source: &ProviderSource,
-    outline: &Outline,
-    cache: &Cache,
-    survey: &[SurveyLine],
-) -> Line {
-    let name = format!("{kind} {}", source.version());
-    match source.program(kind, cache) {
-        Some(program) => Health::Ready.line(format!("{name} at {}", program.display())),
-        None if outline.tries_release() => {
-            Health::Later.line(format!("{name}: the official release, else built from its Go module"))
+fn providers(outline: &Outline, cache: &Cache, survey: &[SurveyLine]) -> Vec<Line> {
+    let line = |(kind, source): &(ProviderKind, ProviderSource)| {
+        let name = format!("{kind} {}", source.version());
+        match source.program(*kind, cache) {
+            Some(program) => Health::Ready.line(format!("{name} at {}", program.display())),
+            None if outline.tries_release() => {
+                Health::Later.line(format!("{name}: the official release, else built from its Go module"))
+            }
+            None => from_lab(format!("{name}, built from its Go module"), survey, &name),
         }
-        None => from_lab(format!("{name}, built from its Go module"), survey, &name),
-    }
+    };
+    outline.providers.iter().map(line).collect()
 }
 
 async fn cells(choices: &Choices, outline: &Outline, foreseen: &[ForeseenCell], lab: &Lab) -> Vec<Line> {
