@@ -33,7 +33,7 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     loadproof_scenarios::suite().validate_names(&chosen, &[])?;
     let mut cases = loadproof_scenarios::suite().cases_of_every_cell();
     cases.retain(|case| chosen.is_empty() || chosen.iter().any(|name| name == case.scenario));
-    cases.retain(|case| args.provider.zip(case.only_provider()).is_none_or(|(asked, only)| asked == only));
+    cases.retain(|case| args.provider.is_none_or(|asked| case.providers().contains(&asked)));
     if args.json {
         progress::say(&format!("{:#}", cases.iter().map(describe).collect::<Value>()));
         return Ok(Exit::Success);
@@ -44,7 +44,7 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
         progress::say(&format!("{}: {}", scenario.name, scenario.story));
         for case in cases.iter().filter(|case| case.scenario == scenario.name) {
             let mut marks = if case.check.is_provoked() { " [provoked]" } else { "" }.to_owned();
-            marks.extend(case.only_provider().map(|provider| format!(" [{provider} only]")));
+            marks.extend(case.only_with().map(|only| format!(" [{only}]")));
             marks.extend(case.check.runtime.map(|runtime| format!(" [{runtime} only]")));
             progress::say(&format!("  {:width$}  {}{marks}", case.name, case.check.claim));
         }
@@ -60,7 +60,8 @@ fn describe(case: &Case) -> Value {
         "check": case.name,
         "claim": case.check.claim,
         "provoked": case.check.is_provoked(),
-        "provider": case.only_provider(),
+        "provider": <[_; 1]>::try_from(case.providers()).ok().map(|[only]| only),
+    "providers": case.providers(),
         "runtime": case.check.runtime,
         "profiles": profiles,
     })

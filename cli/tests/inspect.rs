@@ -55,7 +55,7 @@ fn loadproof(words: &str, input: &[u8]) -> Answer {
 #[case("verify -f input", b"a: [".to_vec(), 2, "input: cannot read it as YAML or JSON")]
 #[case("verify -f - --archive -", vec![], 2, "only one file")]
 #[case("verify --run", vec![], 2, "--run needs an image")]
-#[case("verify app:v1", vec![], 3, "found no kind or k3d cluster")]
+#[case("verify app:v1", vec![], 3, "found no kind, k3d or minikube cluster")]
 #[case("why web --context absent", vec![], 2, "unknown context")]
 #[case("why deplyo/web", vec![], 2, "did you mean `deployment`")]
 fn the_exit_code_and_the_words_fit(#[case] words: &str, #[case] input: Vec<u8>, #[case] exit: i32, #[case] said: &str) {

@@ -60,9 +60,9 @@ impl Cluster {
         Self { members: Mutex::new(nodes.into_iter().map(|node| (node, State::Running)).collect()), ..self }
     }
 
-    /// Whether every node that runs has containerd, the only store that `kind load` and `unload` know.
-    pub fn has_containerd(&self) -> bool {
-        self.nodes().iter().all(|node| node.store() == StoreKind::Containerd)
+    /// Whether a node that runs has this store.
+    pub fn has(&self, store: StoreKind) -> bool {
+        self.nodes().iter().any(|node| node.store() == store)
     }
 
     /// The nodes that run, in the order in which they became known.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use loadproof_model::cell::{NodeOrigin, ProviderKind};
 use serde::{Deserialize, Serialize};
 
-use crate::runtime::Runtime;
+use crate::{provider::Images, runtime::Runtime};
 
 /// One provider at one version on one runtime, with one node image. The runtime already holds every image named here.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct CellPlan {
 /// The program that makes clusters.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ProviderProgram {
-    /// kind or k3d.
+    /// Which one it is.
     pub kind: ProviderKind,
     /// The program, as an absolute path.
     pub program: PathBuf,
@@ -57,6 +57,14 @@ pub struct Sidecars {
     pub registry: Result<String, String>,
     /// An image with `/usr/sbin/squid`, `/bin/sh` and the user `proxy`.
     pub proxy: Result<String, String>,
+}
+
+impl Nodes {
+    /// Those that the provider must be told of.
+    pub fn images(&self) -> Images<'_> {
+        let lab_node = (self.origin == NodeOrigin::Lab).then_some(&*self.image);
+        Images { helper: self.tools_image.as_deref(), lab_node }
+    }
 }
 
 impl CellPlan {

@@ -12,14 +12,14 @@ use futures::future::try_join_all;
 use loadproof_cluster::{
     cache::{self, Cache},
     command::Command,
-    provider::{self, Draft, Provider},
+    provider::{self, Draft, Images, Provider},
     runtime::Runtime,
 };
 use loadproof_model::cell::ProviderKind;
 
 use crate::{ContainerdRelease, Lab, LabNodes, pinned_version};
 
-/// kubectl, and every provider with its images.
+/// kubectl, and providers with their images.
 pub struct Kit {
     cache: Cache,
     pub(crate) kubectl: PathBuf,
@@ -27,9 +27,13 @@ pub struct Kit {
 }
 
 impl Lab {
-    /// Builds what a kit lacks, with this containerd on each provider's nodes.
-    pub async fn kit(&self, containerd: impl Fn(ProviderKind) -> ContainerdRelease) -> Result<Kit> {
-        let providers = try_join_all(provider::all().map(async |(kind, _)| {
+    /// Builds what a kit of these providers lacks, with this containerd on each one's nodes.
+    pub async fn kit(
+        &self,
+        providers: &[ProviderKind],
+        containerd: impl Fn(ProviderKind) -> ContainerdRelease,
+    ) -> Result<Kit> {
+        let providers = try_join_all(providers.iter().map(async |&kind| {
             let both = tokio::try_join!(self.provider(kind, pinned_version(kind)), self.nodes(kind, containerd(kind)));
             both.map(|(program, nodes)| (kind, program, nodes))
         }));
@@ -50,13 +54,18 @@ impl Kit {
             folders.extend(program.parent().map(Path::to_owned));
             node.load_into(runtime).await?;
             command = command.env(&format!("{prefix}_NODE"), &node.name);
+            let mut helper = None;
             if let Some(tools) = tools {
                 tools.load_into(runtime).await?;
-                let helper = self.helper_with_socket(provider, runtime, &tools.name).await?;
-                let mut variables = provider.environment(Some(&helper));
-                variables.remove("LOG_COLORS");
-                command = command.env(&format!("{prefix}_TOOLS"), &tools.name).envs(&variables);
+                helper = Some(self.helper_with_socket(provider, runtime, &tools.name).await?);
+                command = command.env(&format!("{prefix}_TOOLS"), &tools.name);
             }
+            let images = Images { helper: helper.as_deref(), lab_node: Some(&node.name) };
+            let mut variables = provider.environment(runtime, images);
+            // Like its kubeconfig, the lab's clusters stay out of the user's own files.
+            variables.extend(provider.at_home(&self.cache.root().join(format!("lab/home-{}", runtime.kind))));
+            variables.retain(|name, _| !["LOG_COLORS", "TMPDIR"].contains(&name.as_str()));
+            command = command.envs(&variables);
         }
         folders.extend(self.kubectl.parent().map(Path::to_owned));
         let search = runtime.env.get("PATH").cloned().flatten().or_else(|| env::var("PATH").ok());

@@ -106,10 +106,10 @@ impl Lab {
         Self { supervisor: Some(program.into()), ..self }
     }
 
-    /// The program `kind` or `k3d`, built unmodified from its Go module.
+    /// A provider's program: built unmodified from its Go module, or conda-forge's build.
     pub async fn provider(&self, provider: ProviderKind, version: &str) -> Result<PathBuf> {
-        let module = provider::module(provider, version)?;
-        Ok(self.part(&Part::Go(module)).await?.join(provider.to_string()))
+        let (part, folder) = provider::program(provider, version)?;
+        Ok(self.part(&part).await?.join(folder).join(provider.to_string()))
     }
 
     /// The `kubectl` of the nodes' Kubernetes version.

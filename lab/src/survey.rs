@@ -24,14 +24,14 @@ impl Lab {
     /// The runtimes, pinned providers and images, each with its state.
     pub fn survey(&self) -> Vec<SurveyLine> {
         let providers = ProviderKind::VARIANTS.iter().copied();
-        let programs = providers.clone().flat_map(|kind| provider::module(kind, pinned_version(kind)));
+        let programs = providers.clone().flat_map(|kind| provider::program(kind, pinned_version(kind)));
         let stores = [ContainerdRelease::NEWEST, ContainerdRelease::DEBIANS];
         let stores = stores.into_iter().filter(|containerd| self.kubernetes.runs_on(*containerd));
         let nodes = providers.clone().flat_map(|kind| stores.clone().map(move |store| self.node_recipe(kind, store)));
         let images = nodes
             .chain(providers.filter_map(|kind| provider::of(kind).helper).map(|recipe| recipe()))
             .chain([sidecars::registry(), sidecars::proxy()]);
-        let parts = programs.map(Part::Go).chain(images.map(Part::Image));
+        let parts = programs.map(|(part, _)| part).chain(images.map(Part::Image));
         let runtimes = [RuntimeKind::Docker, RuntimeKind::Podman].map(|kind| self.survey_runtime(kind));
         runtimes.into_iter().chain(parts.map(|part| self.survey_part(&part))).collect()
     }

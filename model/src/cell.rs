@@ -35,6 +35,8 @@ word! {
         /// k3d.
         #[strum(serialize = "k3d")]
         K3d,
+        /// minikube.
+        Minikube,
     }
 }
 

@@ -164,7 +164,7 @@ async fn delete(trial: &Trial, image: &Image) -> Outcome {
 }
 
 async fn pin(trial: &Trial, node: &Node, image: &Image) -> Outcome {
-    trial.nodes().run(node, loadproof_cluster::store::of(node).pin(&image.name)).await?;
+    trial.nodes().run(node, loadproof_cluster::store::containerd::pin(&image.name)).await?;
     let shown = wait::until("the CRI list to show the pin", PIN_LIMIT, || async {
         let store = store::observe(node, slice::from_ref(&image.name)).await?;
         ensure!(store.resolve(&image.name).is_some_and(|listed| listed.pinned), "it is not pinned");

@@ -26,6 +26,7 @@ pub(crate) fn scenario() -> Scenario {
             "an image that does not exist fails the load, even beside one that does",
             missing_beside_good,
         ),
+        Check::new("gone-from-host", "a name that the host no longer has is refused, and stays on the nodes", gone_from_host),
         Check::new("stopped-node", "a load that cannot reach a node fails", stopped_node).alone(),
         Check::new("full-disk", "a load onto a node whose disk is full fails", full_disk).alone(),
     ];
@@ -86,6 +87,13 @@ async fn missing_beside_good(trial: Trial) -> Outcome {
     let (good, missing) = (trial.image("good"), trial.image("missing"));
     trial.host().stage(std::slice::from_ref(&good)).await?;
     trial.load(&[]).from([good.name, missing.name]).must_refuse().await
+}
+
+async fn gone_from_host(trial: Trial) -> Outcome {
+    load_an_earlier_image(&trial).await?;
+    let earlier = trial.image("earlier");
+    trial.host().remove(&earlier).await?;
+    trial.load(&[]).from([earlier.name]).must_refuse().await
 }
 
 async fn stopped_node(trial: Trial) -> Outcome {
@@ -149,6 +157,7 @@ crate::live::rstest_cases!(
     unknown_layer_type,
     no_manifest,
     missing_beside_good,
+    gone_from_host,
     stopped_node,
     full_disk,
     standard_input,

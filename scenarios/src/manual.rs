@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use loadproof_cluster::loader::Input;
-use loadproof_harness::catalogue::{Check, Loaders, Scenario};
+use loadproof_harness::catalogue::{Case, Check, Loaders, Scenario};
 use loadproof_model::{cell::ProviderKind, known_faults::KnownFault};
 
 const UPDATE: &str = "UPDATE_DOCS=1 cargo test --workspace --lib manual";
@@ -18,21 +18,21 @@ and passes when the judge gives exactly the findings named: it tests the diagnos
 
 A check through several loaders gets a verdict for each:
 
-| suffix | kind | k3d |
-|---|---|---|
-| none | `load docker-image`, or `load image-archive` if the check is about archives | `image import` |
-| `-archive` | `load image-archive` | `image import FILE` |
-| `-direct` | | `image import --mode direct` |
+| suffix | kind | k3d | minikube |
+|---|---|---|---|
+| none | `load docker-image`, or `load image-archive` if the check is about archives | `image import` | `image load` |
+| `-archive` | `load image-archive` | `image import FILE` | `image load FILE` |
+| `-direct` | | `image import --mode direct` | |
 ";
 
 const FINDINGS: &str = "\
 # Upstream faults
 
-The faults that the suite expects. They were seen with kind 0.33.0 (0.19.0 for a fault of old releases) and k3d 5.9.0 \
+The faults that the suite expects. They were seen with kind 0.33.0 (0.19.0 for a fault of old releases), k3d 5.9.0 and minikube 1.38.1 \
 on Docker 26.1.5 and podman 4.3.1, with \
-[lab nodes](lab.md) (Kubernetes 1.33.4; containerd 2.3.4 unless it says 1.7), and not on `kindest/node` or `rancher/k3s`.
+[lab nodes](lab.md) (Kubernetes 1.33.4; containerd 2.3.4 unless it says 1.7), and not on `kindest/node`, `rancher/k3s` or minikube's `kicbase`.
 
-Each reproducer expects a cluster from a plain `kind create cluster` or `k3d cluster create`, and two different images that \
+Each reproducer expects a cluster from a plain `kind create cluster`, `k3d cluster create` or `minikube start --container-runtime=containerd`, and two different images that \
 the runtime has, named in `$a` and `$b` as in `example.test/a:v1`. For a script that brings its own cluster and images, run \
 one of the checks and take its `reproduce.sh`.
 ";
@@ -68,7 +68,7 @@ fn the_example_of_the_library_is_a_real_one_in_20_lines() {
 fn scenario(scenario: &Scenario) -> String {
     let Scenario { name, story, cause, advice, .. } = scenario;
     let links: Vec<String> = scenario.links.iter().map(|link| format!("<{link}>")).collect();
-    let rows: String = scenario.checks.iter().map(row).collect();
+    let rows: String = scenario.checks.iter().map(|check| row(scenario, check)).collect();
     format!(
         "\n## `{name}`{}\n\n{story}\n\n- **Cause:** {cause}\n- **What to do:** {advice}\n- **Upstream:** {}\n\n\
          | check | claim | scope | fails with |\n|---|---|---|---|\n{rows}",
@@ -77,7 +77,7 @@ fn scenario(scenario: &Scenario) -> String {
     )
 }
 
-fn row(check: &Check) -> String {
+fn row(scenario: &Scenario, check: &Check) -> String {
     let loaders = match check.loaders {
         Loaders::Every => Some("every loader"),
         Loaders::EachMode(Input::Archives) => Some("archives, each mode"),
@@ -87,7 +87,7 @@ fn row(check: &Check) -> String {
     };
     let scope = [
         loaders.map(str::to_owned),
-        check.provider.map(|provider| format!("{provider} only")),
+        scenario.cases_of_every_cell().iter().find(|case| case.name == check.name).and_then(Case::only_with),
         check.runtime.map(|runtime| format!("{runtime} only")),
         (!check.is_quick()).then(|| "not quick".to_owned()),
     ];
@@ -123,13 +123,14 @@ fn seen(fault: &KnownFault) -> &'static str {
         _ if fault.unverified => "only in the upstream report",
         Some(ProviderKind::Kind) => "with the real kind, containerd and kubelet",
         Some(ProviderKind::K3d) => "with the real k3d, containerd and kubelet, and stand-ins for k3s and k3d's helper",
-        None => "with the real kind, k3d, containerd and kubelet, and stand-ins for k3s and k3d's helper",
+        Some(ProviderKind::Minikube) => "with the real minikube, containerd and kubelet",
+        None => "with the real kind, k3d, minikube, containerd and kubelet, and stand-ins for k3s and k3d's helper",
     }
 }
 
 fn place(entry: &KnownFault) -> String {
     let parts = [
-        Some(entry.provider.map_or_else(|| "kind and k3d".to_owned(), |provider| provider.to_string())),
+        Some(entry.provider.map_or_else(|| "every provider".to_owned(), |provider| provider.to_string())),
         entry.versions.as_ref().map(|range| format!("`{range}`")),
         entry.runtime.map(|runtime| format!("on {runtime}")),
         entry.client.map(|client| format!("with a {client} client")),

@@ -35,6 +35,8 @@ pub(crate) fn scenario() -> Scenario {
                 .catching(Saboteur::Rename),
             Check::new("tag-prefix", "a tag that is a prefix of a loaded one gets its own content", tag_prefix)
                 .catching(Saboteur::Merge),
+            Check::new("colon-or-underscore", "`a:b_c` and `a_b:c` in one load are two images", colon_or_underscore)
+                .catching(Saboteur::SwapNames),
             Check::new(
                 "short-name-in-oci",
                 "an OCI archive whose name has no registry runs under that name",
@@ -73,6 +75,12 @@ async fn tag_prefix(trial: Trial) -> Outcome {
     trial.load(&[short_tag]).await
 }
 
+async fn colon_or_underscore(trial: Trial) -> Outcome {
+    let repository = format!("example.test/{}", trial.fixtures().path("a"));
+    let [one, other] = [("one", ":b_c"), ("other", "_b:c")].map(|(role, end)| trial.image(role).named(repository.clone() + end));
+    trial.load(&[trial.image("plain"), one, other]).await
+}
+
 async fn short_name_in_oci(trial: Trial) -> Outcome {
     let images = [trial.image("app").named(short(&trial, "v1"))];
     trial.load(&images).from([trial.host().write("app.tar", Archive::oci(&images)).await?]).await
@@ -100,5 +108,6 @@ crate::live::rstest_cases!(
     registry_port,
     second_tag,
     tag_prefix,
+    colon_or_underscore,
     short_name_in_oci
 );

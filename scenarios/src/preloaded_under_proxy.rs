@@ -30,6 +30,7 @@ pub(crate) fn scenario() -> Scenario {
             "an image that is preloaded as `name:tag@digest` is found, with the wanted and the stored name",
             misnamed,
         )
+        .requiring(Capability::ChosenPreloads)
         .on(Spec::MISNAMED)
         .provoking([FindingId::PreloadedUnresolvable]),
     ];

@@ -108,7 +108,7 @@ fn no_files_or_folders_use_each_other_in_a_circle() {
 
 #[rstest]
 #[case::a_provider(
-    r"ProviderKind::(Kind|K3d|\{|\*)",
+    r"ProviderKind::(Kind|K3d|Minikube|\{|\*)",
     // Its folders, and the scenario about each provider's own set-up.
     r"^(cluster|lab)/src/provider/|scenarios/src/host_setup\.rs"
 )]

@@ -7,7 +7,7 @@ use loadproof_cluster::{cache::Cache, command::Command};
 use loadproof_harness::setup::{Choices, containerd_release, words::word};
 use loadproof_lab::{ContainerdRelease, Kubernetes, RuntimeVersion, pinned_version};
 use loadproof_model::{
-    cell::{ImageStore, RuntimeKind},
+    cell::{ImageStore, ProviderKind, RuntimeKind},
     exit::Exit,
 };
 use rustix::process::{Pid, Signal, kill_process};
@@ -19,6 +19,9 @@ pub(crate) struct Exec {
     /// The lab's runtime to use
     #[arg(value_parser = word::<RuntimeKind>())]
     runtime: RuntimeKind,
+    /// A provider to have at hand; may be repeated [default: kind, k3d and an installed minikube]
+    #[arg(long = "provider", value_name = "PROVIDER", value_parser = word::<ProviderKind>(), value_delimiter = ',')]
+    providers: Vec<ProviderKind>,
     /// Where the lab's Docker keeps images
     #[arg(long, value_name = "STORE", value_parser = word::<ImageStore>(), default_value = "classic")]
     image_store: ImageStore,
@@ -40,20 +43,20 @@ pub(crate) struct Exec {
 }
 
 const VARIABLES: &str = "\
-The command gets the node images' names in LOADPROOF_KIND_NODE and LOADPROOF_K3D_NODE.
+The command gets the node images' names in LOADPROOF_KIND_NODE, LOADPROOF_K3D_NODE and LOADPROOF_MINIKUBE_NODE.
 
 Example:
   loadproof lab exec podman -- sh -c 'kind create cluster --image \"$LOADPROOF_KIND_NODE\"'";
 
 /// Ends with the command's own exit status.
 pub(super) async fn run(exec: Exec) -> Result<Exit> {
-    let Exec { containerd, kubernetes, runtime_version, no_setup, .. } = exec;
-    let choices = Choices { containerd, kubernetes, runtime_version, no_setup, ..Choices::default() };
+    let Exec { providers, containerd, kubernetes, runtime_version, no_setup, .. } = exec;
+    let choices = Choices { providers, containerd, kubernetes, runtime_version, no_setup, ..Choices::default() };
     choices.check()?;
-    let lab = choices.lab(Cache::locate()?);
+    let (lab, providers) = (choices.lab(Cache::locate()?), choices.chosen_providers());
     let (running, kit) = tokio::try_join!(
         lab.runtime(exec.runtime, exec.image_store, "asked for with `lab exec`"),
-        lab.kit(|kind| choices.containerd_for(kind, pinned_version(kind))),
+        lab.kit(&providers, |kind| choices.containerd_for(kind, pinned_version(kind))),
     )?;
     let outcome = async { attend(kit.command(&running.runtime).await?, &exec.command).await }.await;
     running.release().await;

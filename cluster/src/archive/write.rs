@@ -108,6 +108,13 @@ impl Files {
         self.add("oci-layout".to_owned(), &Blob::json(&layout));
     }
 
+    /// Lets Docker's classic store read one image of an OCI layout, by the digests of its config and its layers.
+    pub fn list_for_docker<'a>(&mut self, id: &str, layers: impl Iterator<Item = &'a str>) {
+        let path = |digest: &str| format!("blobs/{}", digest.replace(':', "/"));
+        let entry = json!({"Config": path(id), "Layers": Vec::from_iter(layers.map(path))});
+        self.add("manifest.json".to_owned(), &Blob::json(&[entry]));
+    }
+
     /// Writes the archive.
     pub fn write(&self, path: &Path, compression: Compression) -> io::Result<()> {
         let mut file = BufWriter::with_capacity(1 << 20, File::create(path)?);

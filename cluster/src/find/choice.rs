@@ -65,7 +65,8 @@ pub(super) fn choose(
     }
     let mut candidates: Vec<usize> = (0..clusters.len()).collect();
     if let Some(name) = &selection.cluster {
-        candidates.retain(|index| clusters[*index].name == *name || clusters[*index].usual_context() == *name);
+        let is_meant = |one: &Cluster| one.name == *name || format!("{}-{}", one.provider, one.name) == *name;
+        candidates.retain(|index| is_meant(&clusters[*index]));
         if candidates.is_empty() {
             bail!(BadInput(unknown("cluster", name, clusters.iter().map(|cluster| cluster.name.as_str()).collect())));
         }
@@ -91,7 +92,7 @@ pub(super) fn choose(
         }
     }
     match candidates[..] {
-        [] => bail!("found no kind or k3d cluster, and no current context"),
+        [] => bail!("found no kind, k3d or minikube cluster, and no current context"),
         [only] => Ok(Choice {
             local: Some(only),
             context: contexts().find(|name| behind(name) == Some(only)).map(str::to_owned),
@@ -177,7 +178,7 @@ mod tests {
     #[case::ambiguous(2, "production", None, None, Err("kind cluster dev on docker\n  k3d cluster edge on docker"))]
     #[case::mistyped(2, "", Some("edgy"), None, Err("did you mean `edge`?"))]
     #[case::no_such_context(2, "", None, Some("zzz"), Err("unknown context"))]
-    #[case::nothing(0, "", None, None, Err("found no kind or k3d cluster"))]
+    #[case::nothing(0, "", None, None, Err("found no kind, k3d or minikube cluster"))]
     fn the_cluster_that_is_meant_is_chosen(
         #[case] count: usize,
         #[case] current: &str,
@@ -211,6 +212,20 @@ mod tests {
             Ok(local) => assert_eq!(chosen.unwrap().local, Some(local)),
             Err(words) => assert!(chosen.unwrap_err().to_string().contains(words)),
         }
+    }
+
+    #[test]
+    fn minikubes_nodes_are_one_cluster_at_its_control_planes_own_address() {
+        let node = |name: &str, address: &str| {
+            let labels = json!({"name.minikube.sigs.k8s.io": name, "role.minikube.sigs.k8s.io": ""});
+            let settings = json!({"Networks": {"minikube": {"IPAddress": address}}});
+            json!({"Name": name, "Config": {"Labels": labels}, "State": {"Status": "running"}, "NetworkSettings": settings})
+        };
+        let containers = vec![node("minikube-m02", "192.168.49.3"), node("minikube", "192.168.49.2")];
+        let host = crate::runtime::Runtime::of_client(RuntimeKind::Docker, "unused");
+        let found = local::group(&host, containers).unwrap();
+        assert_eq!((found.len(), found[0].nodes().len(), &*found[0].usual_context()), (1, 2, "minikube"));
+        assert_eq!(choose(&Selection::default(), None, &found, &kubeconfig("minikube")).unwrap().local, Some(0));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The kind and k3d clusters on a runtime, found by the labels of their containers.
+//! The providers' clusters on a runtime, found by the labels of their containers.
 
 use std::collections::BTreeMap;
 
@@ -47,32 +47,39 @@ async fn through_client(host: &Runtime, labels: &[&str]) -> Result<Vec<Value>> {
 pub(super) fn group(host: &Runtime, mut containers: Vec<Value>) -> Result<Vec<Cluster>> {
     containers.sort_by_key(|container| container["Name"].as_str().map(str::to_owned));
     let mut clusters = BTreeMap::new();
-    for (container, (provider, tool)) in containers.iter().flat_map(|one| provider::all().map(move |tool| (one, tool)))
-    {
-        let &Facts { cluster_label, role_label, node_roles, .. } = tool.facts();
-        let label = |key: &str| container["Config"]["Labels"][key].as_str();
-        let (Some(cluster), Some(name)) = (label(cluster_label), container["Name"].as_str()) else { continue };
-        let name = name.trim_start_matches('/');
-        let cluster = clusters.entry((provider, cluster)).or_insert_with(|| Cluster::new(cluster, provider, host));
-        // A stopped control plane publishes nothing, yet its context still means the nodes that run.
-        let runs = |one: &Value| one["State"]["Status"] == "running";
-        let is_sibling = |one: &Value| one["Config"]["Labels"][cluster_label] == cluster.name;
-        let ports = match !runs(container) && containers.iter().any(|one| is_sibling(one) && runs(one)) {
-            true => &container["HostConfig"]["PortBindings"],
-            false => &container["NetworkSettings"]["Ports"],
-        };
-        for binding in ports["6443/tcp"].as_array().into_iter().flatten() {
-            let part = |key: &str| binding[key].as_str().unwrap_or_default();
-            cluster.addresses.insert(0, address(part("HostIp"), part("HostPort")));
-        }
-        cluster.addresses.push(address(name, "6443"));
-        if label(role_label).is_some_and(|role| node_roles.contains(&role)) {
-            cluster.set_node(name, if runs(container) { State::Running } else { State::Stopped })?;
+    let runs = |container: &Value| container["State"]["Status"] == "running";
+    for (provider, tool) in provider::all() {
+        let &Facts { cluster_label, role_label, node_roles, api_port, .. } = tool.facts();
+        let labels = Vec::from_iter(containers.iter().filter_map(|one| label(one, cluster_label)));
+        let cluster_of = |container| Some(tool.cluster_of(label(container, cluster_label)?, &labels));
+        for container in &containers {
+            let (Some(own), Some(name)) = (cluster_of(container), container["Name"].as_str()) else { continue };
+            let (name, port) = (name.trim_start_matches('/'), api_port.to_string());
+            let cluster = clusters.entry((provider, own)).or_insert_with(|| Cluster::new(own, provider, host));
+            // A stopped control plane publishes nothing, yet its context still means the nodes that run.
+            let is_away = !runs(container) && containers.iter().any(|one| cluster_of(one) == Some(own) && runs(one));
+            let settings = &container["NetworkSettings"];
+            let ports = if is_away { &container["HostConfig"]["PortBindings"] } else { &settings["Ports"] };
+            for binding in ports[format!("{port}/tcp")].as_array().into_iter().flatten() {
+                let part = |key: &str| binding[key].as_str().unwrap_or_default();
+                cluster.addresses.insert(0, address(part("HostIp"), part("HostPort")));
+            }
+            let networks = settings["Networks"].as_object().into_iter().flat_map(|all| all.values());
+            let hosts = networks.flat_map(|one| [&one["IPAddress"], &one["IPAMConfig"]["IPv4Address"]]);
+            let hosts = hosts.filter_map(Value::as_str).filter(|host| !host.is_empty());
+            cluster.addresses.extend([name].into_iter().chain(hosts).map(|host| address(host, &port)));
+            if label(container, role_label).is_some_and(|role| node_roles.contains(&role)) {
+                cluster.set_node(name, if runs(container) { State::Running } else { State::Stopped })?;
+            }
         }
     }
     let has_nodes =
         |cluster: &Cluster| !cluster.nodes().is_empty() || !cluster.nodes_that_are(State::Stopped).is_empty();
     Ok(clusters.into_values().filter(has_nodes).collect())
+}
+
+fn label<'a>(container: &'a Value, key: &str) -> Option<&'a str> {
+    container["Config"]["Labels"][key].as_str()
 }
 
 /// One spelling for all the names of this machine.
@@ -85,7 +92,7 @@ fn address(host: &str, port: &str) -> String {
 impl Cluster {
     /// The name that its provider gives its context.
     pub(crate) fn usual_context(&self) -> String {
-        format!("{}-{}", self.provider, self.name)
+        format!("{}{}", provider::of(self.provider).facts().context_prefix, self.name)
     }
 
     /// Whether a kubeconfig's server is this cluster. Names prove nothing: contexts are renamed and outlive clusters.

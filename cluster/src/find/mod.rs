@@ -122,7 +122,8 @@ impl Found {
 
     /// The cluster, for a command that cannot do with its API alone.
     pub fn enterable(&self) -> Result<&Cluster> {
-        let not_local = || BadInput(format!("the nodes of the {self} are no kind or k3d containers on this machine"));
+        let not_local =
+            || BadInput(format!("the nodes of the {self} are no kind, k3d or minikube containers on this machine"));
         self.local.as_ref().with_context(not_local)
     }
 

@@ -1,4 +1,4 @@
-//! gRPC to a node's store, over the relay.
+//! Calls on a node's store, over the relay.
 
 use std::{error::Error, sync::Arc, time::Duration};
 
@@ -73,7 +73,11 @@ impl Connection {
     pub(super) async fn over(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Self> {
         let (sender, driver) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
         tokio::spawn(driver);
-        let connection = Self::to(sender);
+        Ok(Self::kept_alive(sender))
+    }
+
+    pub(super) fn kept_alive(exchange: impl Exchange + 'static) -> Self {
+        let connection = Self::to(exchange);
         let unless_dropped = Arc::downgrade(&connection.0);
         tokio::spawn(async move {
             // A call, since a server hangs up on a client that pings this often. Any answer will do.
@@ -83,7 +87,7 @@ impl Connection {
                 tokio::time::sleep(HEARTBEAT).await;
             }
         });
-        Ok(connection)
+        connection
     }
 
     /// One whose calls go to `exchange`.
@@ -97,6 +101,11 @@ impl Connection {
 
     pub(crate) async fn call<Answer: Message + Default>(&self, call: Call) -> Result<Answer> {
         Ok(Answer::decode(&*self.exchange(call).await?)?)
+    }
+
+    /// For a store whose methods are paths, and take no message.
+    pub(crate) async fn get(&self, path: &str) -> Result<Vec<u8>> {
+        self.exchange(Call::new(path.to_owned(), &())).await
     }
 
     async fn exchange(&self, call: Call) -> Result<Vec<u8>> {

@@ -1,6 +1,7 @@
 //! A node's container: commands in it, and the connection to its store. Both need only what upstream nodes contain.
 
 pub mod connection;
+mod engine_api;
 mod relay;
 mod shell;
 mod traits;
@@ -101,8 +102,8 @@ impl Node {
         match known.clone().filter(|connection| !connection.has_ended()) {
             Some(connection) => Ok(connection),
             None => {
-                let socket = &self.traits().await?.socket;
-                Ok(known.insert(connect(self.shell().await?, "", socket, RELAY_LIMIT).await?).clone())
+                let traits = self.traits().await?;
+                Ok(known.insert(connect(self.shell().await?, "", traits, RELAY_LIMIT).await?).clone())
             }
         }
     }
@@ -112,11 +113,11 @@ impl Node {
     /// So nothing reaches the store once the lock is lost. If it is taken, `on_wait` is told the holder's line.
     pub async fn lock(&self, holder: &str, on_wait: impl FnOnce(&str)) -> Result<Self> {
         let locking = async {
-            let (socket, mut shell) = (&self.traits().await?.socket, self.shell().await?);
+            let (traits, mut shell) = (self.traits().await?, self.shell().await?);
             if let Some(other) = holder_of(&mut shell, LOCK_FILE).await? {
                 on_wait(&other);
             }
-            connect(shell, &take_lock(LOCK_FILE, holder), socket, LOCK_LIMIT).await
+            connect(shell, &take_lock(LOCK_FILE, holder), traits, LOCK_LIMIT).await
         };
         Ok(self.connected_by(locking.await.with_context(|| format!("cannot lock {}", self.name))?))
     }
@@ -195,11 +196,13 @@ impl fmt::Debug for Node {
     }
 }
 
-async fn connect(shell: Shell, first: &str, socket: &str, limit: Duration) -> Result<Connection> {
+async fn connect(shell: Shell, first: &str, traits: &Traits, limit: Duration) -> Result<Connection> {
+    let Traits { socket, store, .. } = traits;
     let line = format!("{first}{}", relay::start(socket));
     let started = patience::timeout(limit, shell.replace(&line)).await.ok();
     let started = started.with_context(|| format!("waited {} s", patience::stretch(limit).as_secs()))??;
-    Connection::over(started.with_context(|| format!("nothing listens on {socket}"))?).await
+    let stream = started.with_context(|| format!("nothing listens on {socket}"))?;
+    if *store == StoreKind::Docker { engine_api::over(stream).await } else { Connection::over(stream).await }
 }
 
 /// The line that the holder of a lock has written into it.

@@ -21,6 +21,8 @@ pub enum StoreKind {
     Containerd,
     /// CRI-O.
     Crio,
+    /// Docker, behind cri-dockerd or the kubelet's own shim.
+    Docker,
 }
 
 /// What does not change while a node runs.
@@ -49,7 +51,11 @@ impl Traits {
         let endpoint = settings.lines().find_map(|line| line.strip_prefix("runtime-endpoint:"));
         let socket = endpoint.and_then(|rest| rest.split([' ', '"', '\'']).find(|word| word.contains('/')));
         let socket = socket.map_or(SOCKET_OF_K3S, |address| address.trim_start_matches("unix://"));
-        let store = if socket.ends_with("/crio.sock") { StoreKind::Crio } else { StoreKind::Containerd };
+        let (store, socket) = match socket.rsplit('/').next() {
+            Some("crio.sock") => (StoreKind::Crio, socket),
+            Some("cri-dockerd.sock" | "dockershim.sock") => (StoreKind::Docker, "/var/run/docker.sock"),
+            _ => (StoreKind::Containerd, socket),
+        };
         Ok(Self { platform: Platform::of_linux_on(machine), store, socket: socket.to_owned() })
     }
 }
@@ -62,6 +68,7 @@ mod tests {
     #[case("runtime-endpoint: unix:///run/crio/crio.sock\n", Crio, "/run/crio/crio.sock")]
     #[case("timeout: 0\r\nruntime-endpoint: \"unix:///var/run/crio.sock\"\r\n", Crio, "/var/run/crio.sock")]
     #[case("# runtime-endpoint: unix:///crio.sock\nruntime-endpoint: unix:///c.sock # ours", Containerd, "/c.sock")]
+    #[case("runtime-endpoint: unix:///var/run/cri-dockerd.sock\n", Docker, "/var/run/docker.sock")]
     #[case("", Containerd, SOCKET_OF_K3S)]
     fn the_store_is_the_one_that_crictl_talks_to(#[case] settings: &str, #[case] store: StoreKind, #[case] at: &str) {
         let traits = Traits::read(&format!("aarch64\n{settings}")).unwrap();

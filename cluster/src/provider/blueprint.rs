@@ -1,6 +1,11 @@
 //! A cluster that is yet to be made.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
 use crate::{command::Command, node::StoreKind, patience::Patience};
 
@@ -44,6 +49,30 @@ pub struct Recipe {
     pub files: Vec<(&'static str, String)>,
     /// Commands to run there.
     pub commands: Vec<Command>,
+}
+
+impl Recipe {
+    /// Writes its files, each as `edit` gives it. Scripts are made executable.
+    pub fn write_files(&self, folder: &Path, edit: impl Fn(&str) -> String) -> io::Result<()> {
+        for (name, text) in &self.files {
+            let path = folder.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            fs::write(&path, edit(text))?;
+            if text.starts_with("#!") {
+                fs::set_permissions(path, fs::Permissions::from_mode(0o755))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The images that a provider must be told of in each call.
+#[derive(Clone, Copy, Debug)]
+pub struct Images<'a> {
+    /// Its helper, if it has one.
+    pub helper: Option<&'a str>,
+    /// The node image, if it is the lab's.
+    pub lab_node: Option<&'a str>,
 }
 
 /// A copy of the provider's helper image that knows where the runtime's socket is.

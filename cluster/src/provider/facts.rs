@@ -14,6 +14,8 @@ pub enum Capability {
     Services,
     /// Its nodes ship no images, and import the archives in a folder as they start.
     AirGapFolder,
+    /// An image that its nodes need at start can be given another name before they do.
+    ChosenPreloads,
 }
 
 /// Where a node keeps a log.
@@ -60,6 +62,8 @@ pub enum Topic {
 pub struct Facts {
     /// What it can do.
     pub capabilities: &'static [Capability],
+    /// Whether a run that names no provider has it even where it is not installed.
+    pub is_always_run: bool,
     /// Its repository on GitHub.
     pub repository: &'static str,
     /// How to report a bug there.
@@ -72,18 +76,26 @@ pub struct Facts {
     pub gets_its_default_node_when_released: bool,
     /// The version to use when the user has none and names none.
     pub pinned_version: &'static str,
-    /// The `kind:` of its configuration file.
-    pub(crate) config_kind: &'static str,
+    /// The `kind:` of its configuration file, if it has one.
+    pub(crate) config_kind: Option<&'static str>,
     /// The caller's variables that it must get in a keeper too.
     pub variables: &'static [&'static str],
+    /// The variables that say where it keeps its own files, if it has any.
+    pub(super) home_variables: &'static [&'static str],
     /// The variable that names a cluster in place of its flag, if it has one.
     pub(crate) name_variable: Option<&'static str>,
+    /// What a context's name has before the cluster's.
+    pub context_prefix: &'static str,
+    /// Where the API server listens in its container.
+    pub(crate) api_port: u16,
+    /// Whether it gives its nodes the addresses after the network's gateway, and does not leave that to the runtime.
+    pub chooses_addresses: bool,
     /// The label that holds a container's cluster.
     pub cluster_label: &'static str,
     /// The label that holds a container's role.
     pub role_label: &'static str,
-    /// The roles of Kubernetes nodes, the control plane's first. A node's name holds its role.
-    pub node_roles: [&'static str; 2],
+    /// The roles of Kubernetes nodes, the control plane's first. A node's name holds its role, which may be empty.
+    pub node_roles: &'static [&'static str],
     /// The start of each command that a load may not wait for, in its order. The last only tidies up.
     pub load_steps: &'static [&'static str],
     /// How to create a cluster whose kubelets collect no images, if by default they do.

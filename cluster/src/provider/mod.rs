@@ -5,17 +5,18 @@ mod facts;
 mod k3d;
 mod kind;
 pub mod manifests;
+mod minikube;
 pub mod program;
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use loadproof_model::cell::{ProviderKind, RuntimeKind};
 use strum::VariantArray;
 
 pub use self::{
-    blueprint::{Blueprint, HelperWithSocket, KUBECONFIG, Recipe},
+    blueprint::{Blueprint, HelperWithSocket, Images, KUBECONFIG, Recipe},
     facts::{BugForm, Capability, Facts, Log, Topic},
 };
 use crate::{
@@ -48,6 +49,16 @@ pub trait Provider: Loader {
 
     /// What a script must do before it calls the provider on this runtime.
     fn script_preamble(&self, runtime: RuntimeKind) -> Option<String>;
+
+    /// The cluster that a container's label means, given that label of all containers.
+    fn cluster_of<'a>(&self, label: &'a str, _all: &[&str]) -> &'a str {
+        label
+    }
+
+    /// The arguments that stop and start one node, if the runtime's own commands would not bring it back.
+    fn stop_and_start_node(&self, _cluster: &str, _node: &str) -> Option<[Vec<String>; 2]> {
+        None
+    }
 
     /// The arguments that stop and start a whole cluster.
     fn stop_and_start(&self, _cluster: &str) -> Option<[Vec<String>; 2]> {
@@ -89,9 +100,15 @@ pub trait Provider: Loader {
         None
     }
 
-    /// The variables that make it use this helper image, and print plainly.
-    fn environment(&self, _helper_image: Option<&str>) -> Environment {
+    /// The variables that make it use these images on this runtime, and print plainly.
+    fn environment(&self, _runtime: &Runtime, _images: Images) -> Environment {
         Environment::new()
+    }
+
+    /// The variables that make it keep its own files in this folder, and not in the user's.
+    fn at_home(&self, folder: &Path) -> Environment {
+        let names = self.facts().home_variables.iter();
+        names.map(|&name| (name.to_owned(), Some(folder.display().to_string()))).collect()
     }
 
     /// The container that a load makes and, if it fails, leaves for the next to use as it is.
@@ -143,6 +160,7 @@ pub fn of(provider: ProviderKind) -> &'static dyn Provider {
     match provider {
         ProviderKind::Kind => &kind::Kind,
         ProviderKind::K3d => &k3d::K3d,
+        ProviderKind::Minikube => &minikube::Minikube,
     }
 }
 
@@ -151,10 +169,9 @@ pub fn all() -> impl Iterator<Item = (ProviderKind, &'static dyn Provider)> {
     ProviderKind::VARIANTS.iter().map(|&kind| (kind, of(kind)))
 }
 
-/// The provider that has this capability, if only one has.
-pub fn only_one_with(capability: Capability) -> Option<ProviderKind> {
-    let mut able = all().filter(|(_, provider)| provider.has(capability));
-    able.next().filter(|_| able.next().is_none()).map(|(kind, _)| kind)
+/// Those that a run has unasked, installed or not.
+pub fn always_run() -> impl Iterator<Item = ProviderKind> {
+    all().filter(|(_, provider)| provider.facts().is_always_run).map(|(kind, _)| kind)
 }
 
 /// What keeps this provider's clusters from starting on this runtime, as far as can be told beforehand.
@@ -164,7 +181,7 @@ pub fn obstacle(runtime: &Runtime, provider: ProviderKind) -> Option<Obstacle> {
 
 /// Refuses a `--cluster-config` that the provider could not be given.
 pub fn check_user_config(provider: ProviderKind, text: &str) -> anyhow::Result<()> {
-    let wanted = of(provider).facts().config_kind;
+    let wanted = of(provider).facts().config_kind.with_context(|| format!("{provider} has no configuration file"))?;
     let config = parse_user_config(text)?;
     anyhow::ensure!(
         config["kind"] == wanted,

@@ -30,8 +30,7 @@ pub struct Container {
     pub image: Vec<String>,
 }
 
-/// Every container that the kubelet has made on a node and not yet removed.
-pub async fn containers(node: &Node) -> Result<Vec<Container>> {
+pub(super) async fn containers(node: &Node) -> Result<Vec<Container>> {
     let of_one = |one: messages::Container| {
         let label = |key: &str| one.labels.get(&format!("io.kubernetes.pod.{key}")).map_or("", String::as_str);
         let pod = format!("{}/pod/{}", label("namespace"), label("name"));
@@ -43,8 +42,7 @@ pub async fn containers(node: &Node) -> Result<Vec<Container>> {
     Ok(listed.all.into_iter().map(of_one).collect())
 }
 
-/// The images that the kubelet sees.
-pub async fn images(node: &Node) -> Result<Vec<CriImage>> {
+pub(super) async fn images(node: &Node) -> Result<Vec<CriImage>> {
     let listed = ask::<ListedImages>(node, "ImageService/ListImages", &()).await?.all.into_iter();
     let of_one = |messages::ListedImage { id, repo_tags, repo_digests, size, pinned }| CriImage {
         id,
@@ -56,17 +54,12 @@ pub async fn images(node: &Node) -> Result<Vec<CriImage>> {
     Ok(listed.map(of_one).collect())
 }
 
-/// The config of the image that the kubelet finds under a name or an ID.
-pub async fn config(node: &Node, image: &str) -> Result<Value> {
+pub(super) async fn config(node: &Node, image: &str) -> Result<Value> {
     let question = ImageQuestion { image: image.into(), verbose: true };
     let status = ask::<ImageStatus>(node, "ImageService/ImageStatus", &question).await?;
     status.image.with_context(|| format!("there is no image {image}"))?;
     let info: Option<Value> = status.info.get("info").map(|info| serde_json::from_str(info)).transpose()?;
     Ok(info.unwrap_or_default()["imageSpec"].take())
-}
-
-pub(super) async fn remove(node: &Node, image: &str) -> Result<()> {
-    ask(node, "ImageService/RemoveImage", &ImageQuestion { image: image.into(), verbose: false }).await
 }
 
 pub(super) async fn store_version(node: &Node) -> Result<String> {

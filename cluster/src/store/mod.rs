@@ -1,17 +1,20 @@
-//! A node's image store: the seam between us and containerd or CRI-O.
+//! A node's image store: the seam between us and containerd, CRI-O or Docker.
 
 pub mod containerd;
 pub mod cri;
 pub mod crio;
+mod docker;
 pub mod intake;
 pub mod messages;
 pub mod parcel;
+mod plain;
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
-use loadproof_model::witness::store::Store;
+use loadproof_model::witness::store::{CriImage, Store};
+use serde_json::Value;
 
 use crate::{
     command::Command,
@@ -24,6 +27,21 @@ pub trait NodeStore: Sync {
     /// The name of its process and of its systemd unit.
     fn daemon(&self) -> &'static str;
 
+    /// The images that the kubelet sees.
+    async fn images(&self, node: &Node) -> Result<Vec<CriImage>> {
+        cri::images(node).await
+    }
+
+    /// The config of the image that the kubelet finds under a name or an ID.
+    async fn config(&self, node: &Node, image: &str) -> Result<Value> {
+        cri::config(node, image).await
+    }
+
+    /// Every container that the kubelet has made on the node and not yet removed.
+    async fn containers(&self, node: &Node) -> Result<Vec<cri::Container>> {
+        cri::containers(node).await
+    }
+
     /// Reads it once the CRI list has caught up on the names and IDs in `focus`, which alone get details.
     async fn observe(&self, node: &Node, focus: &[String]) -> Result<Store>;
 
@@ -33,8 +51,10 @@ pub trait NodeStore: Sync {
     /// Opens it for a load.
     async fn intake(&self, node: &Node) -> Result<Box<dyn intake::Intake>>;
 
-    /// The ID of the removal during which, by its log, it last deleted this name.
-    fn removed_id<'a>(&self, log: &'a str, name: &str) -> Option<&'a str>;
+    /// The ID of the removal during which, by its log, it last deleted this name, if its log has names.
+    fn removed_id<'a>(&self, _log: &'a str, _name: &str) -> Option<&'a str> {
+        None
+    }
 
     /// Prints every name and ID as it is spelt in the store, one on a line.
     fn list_names(&self) -> Command;
@@ -46,7 +66,9 @@ pub trait NodeStore: Sync {
     fn importer(&self) -> &'static str;
 
     /// Imports an image of another platform, which is not unpacked.
-    fn import_foreign(&self) -> Command;
+    fn import_foreign(&self) -> Command {
+        self.import()
+    }
 
     /// What it holds under these names, also where the kubelet does not look.
     async fn copies(&self, node: &Node, names: &[String]) -> Result<Vec<StoredCopy>>;
@@ -55,7 +77,9 @@ pub trait NodeStore: Sync {
     fn ask_the_registry(&self, settings: &str, name: &str) -> Command;
 
     /// Gives the image with this name or ID another name, if that is free.
-    fn tag(&self, image: &str, name: &str) -> Command;
+    fn tag(&self, image: &str, name: &str) -> Command {
+        self.retag(image, name)
+    }
 
     /// The same, even if another image has that name.
     fn retag(&self, image: &str, name: &str) -> Command;
@@ -63,17 +87,16 @@ pub trait NodeStore: Sync {
     /// Removes a name, and no other of its image.
     fn untag(&self, name: &str) -> Command;
 
-    /// Keeps the kubelet from collecting an image.
-    fn pin(&self, name: &str) -> Command;
-
-    /// Whether this version of it, as the kubelet reports it, tells the kubelet of a pin.
-    fn honours_pins(&self, version: &str) -> bool;
+    /// Whether this version of it, as the kubelet reports it, tells the kubelet of a pin on one image.
+    fn honours_pins(&self, _version: &str) -> bool {
+        false
+    }
 
     /// Pushes the archive that the first command reads, over plain HTTP, and leaves the node none of its blobs.
     fn push(&self, name: &str, scratch_name: &str) -> Vec<Command>;
 
-    /// Says where pulls from a registry go. `settings` is the provider's folder for that.
-    fn route_pulls(&self, settings: &str, registry: &str, route: Route) -> Command;
+    /// Says where pulls from a registry go, if it can be told while it runs. `settings` is the provider's folder for that.
+    fn route_pulls(&self, settings: &str, registry: &str, route: Route) -> Option<Command>;
 
     /// Trusts the authority whose certificate is on standard input, for pulls from one registry.
     fn trust(&self, settings: &str, registry: &str) -> Command {
@@ -81,10 +104,14 @@ pub trait NodeStore: Sync {
     }
 
     /// Where its files are on this node.
-    async fn folders(&self, node: &Node) -> Result<Folders>;
+    async fn folders(&self, _node: &Node) -> Result<Folders> {
+        bail!("we do not know where {} keeps its files", self.daemon())
+    }
 
     /// Removes every copy of the top layer of the image with this target and ID.
-    async fn delete_top_layer(&self, node: &Node, target: &str, id: &str) -> Result<Vec<Command>>;
+    async fn delete_top_layer(&self, _node: &Node, _target: &str, _id: &str) -> Result<Vec<Command>> {
+        bail!("{} keeps a layer for as long as an image has it", self.daemon())
+    }
 }
 
 /// One name in a store, as a source for other nodes.
@@ -127,6 +154,7 @@ pub fn of(node: &Node) -> &'static dyn NodeStore {
     match node.store() {
         StoreKind::Containerd => &containerd::Containerd,
         StoreKind::Crio => &crio::Crio,
+        StoreKind::Docker => &docker::Docker,
     }
 }
 

@@ -9,12 +9,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use loadproof_model::{judge::Evidence, witness::store::Store};
 
-use crate::{
-    command::Command,
-    node::Node,
-    store::{self, cri},
-    wait,
-};
+use crate::{command::Command, node::Node, store, wait};
 
 const IMPORT_LIMIT: Duration = Duration::from_secs(10);
 
@@ -59,7 +54,7 @@ pub async fn names(node: &Node) -> Result<BTreeSet<String>> {
 
 /// When the image with this name was built, if it says.
 pub async fn created(node: &Node, name: &str) -> Result<Option<Timestamp>> {
-    Ok(cri::config(node, name).await?["created"].as_str().and_then(|time| time.parse().ok()))
+    Ok(store::asked(node).await?.config(node, name).await?["created"].as_str().and_then(|time| time.parse().ok()))
 }
 
 /// The digest that each name and ID leads to.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use loadproof_cluster::{command::Command, find::is_loopback, runtime, store::cri::crictl};
+use loadproof_cluster::{command::Command, find::is_loopback, node::StoreKind, runtime, store::cri::crictl};
 use loadproof_model::{cell::RuntimeKind, judge::lookup_name, reference::Reference, text::short_id};
 
 use super::{Action, Fix, Step, from_the_user, nodes::Nodes};
@@ -161,9 +161,9 @@ impl Nodes<'_> {
         load.after((lookup_name(stored) != whole).then_some(tag).into_iter().collect())
     }
 
-    /// `loadproof load` for these nodes, if it can load there.
+    /// `loadproof load` for these nodes, unless they run CRI-O, on which it is unproven.
     fn our_load(&self, to: &[&str]) -> Option<Command> {
-        self.loadproof("load", to).filter(|_| self.has_containerd())
+        self.loadproof("load", to).filter(|_| self.cluster.is_some_and(|cluster| !cluster.has(StoreKind::Crio)))
     }
 
     /// Pipes an archive into each node's own store.

@@ -6,6 +6,7 @@ use loadproof_cluster::{
     cluster::{Cluster, State},
     command::Command,
     find::Found,
+    node::{Node, StoreKind},
     provider,
     store::{self, NodeStore, Route},
 };
@@ -89,8 +90,9 @@ impl<'a> Nodes<'a> {
     /// Lets every node pull from a registry without TLS.
     pub(crate) fn allow_http(&self, registry: &str) -> Fix {
         let allow = |node| {
-            let line =
-                self.exec(node, |store| store.route_pulls(self.registry_settings(), registry, Route::PlainHttp))?;
+            let store = store::of(&self.running(node)?);
+            let route = store.route_pulls(self.registry_settings(), registry, Route::PlainHttp)?;
+            let line = self.exec(node, |_| route.clone())?;
             Some(Step::new(Action::Other, line, format!("lets the nodes reach {registry} without TLS")))
         };
         self.all().into_iter().filter_map(allow).collect()
@@ -119,7 +121,7 @@ impl<'a> Nodes<'a> {
 
     /// A command for a running node's store, as the user types it on the host.
     pub(super) fn exec(&self, node: &str, command: impl Fn(&dyn NodeStore) -> Command) -> Option<Command> {
-        let (cluster, node) = (self.cluster?, self.cluster?.nodes().into_iter().find(|known| known.name == node)?);
+        let (cluster, node) = (self.cluster?, self.running(node)?);
         Some(Command::of([&cluster.runtime.kind.to_string(), "exec", &node.name]).args(command(store::of(&node)).words))
     }
 
@@ -131,7 +133,11 @@ impl<'a> Nodes<'a> {
     }
 
     pub(super) fn has_containerd(&self) -> bool {
-        self.cluster.is_some_and(Cluster::has_containerd)
+        self.cluster.is_some_and(|cluster| !cluster.has(StoreKind::Crio) && !cluster.has(StoreKind::Docker))
+    }
+
+    fn running(&self, name: &str) -> Option<Node> {
+        self.cluster?.nodes().into_iter().find(|node| node.name == name)
     }
 
     fn registry_settings(&self) -> &'static str {

@@ -167,10 +167,10 @@ impl Placed<'_> {
         found.advise(advice).fix(self.then_use_it(self.nodes.pull_on_the_host(self.image)))
     }
 
-    /// Whether the nodes have no settings for a registry, and would read new ones. containerd 1 does only when told to.
+    /// Whether the nodes have no settings for a registry, and would read new ones. containerd 1 and Docker do not.
     fn takes_settings_for(&self, registry: &str) -> bool {
         let runtime = self.facts.node_info(self.node).map(|info| info.container_runtime_version);
-        runtime.is_some_and(|runtime| !runtime.starts_with("containerd://1."))
+        runtime.is_some_and(|runtime| !runtime.starts_with("containerd://1.") && !runtime.starts_with("docker://"))
             && self.facts.registries_without_settings.contains(registry)
     }
 

@@ -1,13 +1,11 @@
 //! Boots a cluster under its keeper.
 
 use std::{
-    collections::HashMap,
     path::PathBuf,
     sync::{Arc, atomic::AtomicBool},
 };
 
 use anyhow::{Context, Result};
-use bollard::models::NetworkCreateRequest;
 use futures::future::LocalBoxFuture;
 use kube::{Api, ResourceExt, config::Kubeconfig};
 use loadproof_cluster::{
@@ -21,11 +19,8 @@ use loadproof_cluster::{
 };
 use loadproof_model::cell::NodeOrigin;
 
-use super::{BootedCluster, READY_LIMIT, await_nodes, weight};
-use crate::keeper::{
-    Keeper,
-    sweep::{CLUSTER_LABEL, HOME_LABEL},
-};
+use super::{BootedCluster, READY_LIMIT, await_nodes, network, weight};
+use crate::keeper::{Keeper, sweep::CLUSTER_LABEL};
 
 /// Runs once a cluster's network exists, before its nodes do.
 pub type Prepare = for<'a> fn(&'a mut Boot) -> LocalBoxFuture<'a, loadproof_model::Result<()>>;
@@ -75,17 +70,7 @@ pub(crate) async fn boot(
     jobs: usize,
 ) -> Result<BootedCluster> {
     let name = boot.blueprint.name.clone();
-    let labels = HashMap::from([
-        (CLUSTER_LABEL.to_owned(), name.clone()),
-        (HOME_LABEL.to_owned(), keeper.home.0.display().to_string()),
-    ]);
-    let network = NetworkCreateRequest {
-        name: name.clone(),
-        driver: Some("bridge".to_owned()),
-        labels: Some(labels),
-        ..Default::default()
-    };
-    api::runtime(&boot.plan.runtime)?.create_network(network).await.context("cannot create the cluster's network")?;
+    network::create(&boot.plan, &name, &keeper.home).await.context("cannot create the cluster's network")?;
     boot.blueprint.store = store_of_the_image(&boot.plan, &name).await?;
     if let Some(prepare) = prepare {
         prepare(&mut boot).await?;

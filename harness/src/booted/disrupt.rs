@@ -5,8 +5,7 @@ use kube::ResourceExt;
 use loadproof_cluster::{
     cluster::{State, is_ready},
     node::Node,
-    store::cri,
-    wait,
+    store, wait,
     witness::collection::kubelet_config,
 };
 
@@ -17,7 +16,7 @@ impl BootedCluster {
     pub(crate) async fn await_recovery(&self) -> Result<()> {
         for node in self.nodes() {
             wait::until(&format!("{} to come back", node.name), READY_LIMIT, || async {
-                cri::images(&node).await?;
+                store::of(&node).images(&node).await?;
                 kubelet_config(&self.client, &node.name).await
             })
             .await?;

@@ -2,6 +2,7 @@
 
 mod boot;
 mod disrupt;
+mod network;
 mod special;
 mod weight;
 
@@ -24,7 +25,7 @@ use loadproof_cluster::{
     command::Command,
     node::Node,
     plan::CellPlan,
-    provider::{self, Blueprint, HelperWithSocket, KUBECONFIG, Provider, Recipe},
+    provider::{self, Blueprint, HelperWithSocket, Images, KUBECONFIG, Provider, Recipe},
     wait,
 };
 use loadproof_model::{cell::ProviderKind, known_faults::release_of, witness::status::DEFAULT_MOST_IMAGES};
@@ -148,10 +149,11 @@ impl BootedCluster {
 
     /// Lets a program on the host see this cluster, and not the user's kubeconfig. Its own variables come last.
     pub(crate) fn on_host(&self, command: Command) -> Command {
-        let helper =
-            self.helper_with_socket.as_ref().map(|helper| &helper.image).or(self.plan.nodes.tools_image.as_ref());
+        let images = self.plan.nodes.images();
+        let helper = self.helper_with_socket.as_ref().map(|helper| &*helper.image).or(images.helper);
         let ours = Command { env: self.runtime.env.clone(), ..command }
-            .envs(&self.tool().environment(helper.map(String::as_str)));
+            .envs(&self.tool().environment(&self.runtime, Images { helper, ..images }))
+            .envs(&self.tool().at_home(&self.keeper.home.0));
         ours.env("PATH", self.plan.search_path()).env("KUBECONFIG", self.kubeconfig()).envs(&command.env)
     }
 

@@ -110,19 +110,14 @@ impl Scenario {
     /// Its checks in a cell.
     pub fn cases(&self, provider: ProviderKind, runtime: RuntimeKind) -> Vec<Case> {
         let has = provider::of(provider).facts().capabilities;
-        let fits = |check: &&Check| {
-            check.provider.is_none_or(|only| only == provider)
-                && check.runtime.is_none_or(|only| only == runtime)
-                && check.requires.iter().all(|capability| has.contains(capability))
-        };
+        let fits = |check: &&Check| check.suits(provider) && check.runtime.is_none_or(|only| only == runtime);
         self.checks.iter().filter(fits).flat_map(|check| self.multiply(check, has)).collect()
     }
 
     /// Its checks in any cell, each once.
     pub fn cases_of_every_cell(&self) -> Vec<Case> {
-        let has =
-            |check: &Check| check.provider.map_or(Capability::VARIANTS, |only| provider::of(only).facts().capabilities);
-        self.checks.iter().flat_map(|check| self.multiply(check, has(check))).collect()
+        let all = self.checks.iter().flat_map(|check| self.multiply(check, Capability::VARIANTS));
+        all.filter(|case| !case.providers().is_empty()).collect()
     }
 
     fn multiply(&self, check: &Check, capabilities: &[Capability]) -> Vec<Case> {
@@ -175,7 +170,7 @@ impl Check {
     /// Leaves it out of the cells of every provider that lacks this.
     pub fn requiring(mut self, capability: Capability) -> Self {
         self.requires.push(capability);
-        Self { provider: self.provider.or(provider::only_one_with(capability)), ..self }
+        self
     }
 
     /// For a check that is about one provider: leaves it out of the others' cells.
@@ -225,6 +220,12 @@ impl Check {
         self
     }
 
+    /// Whether this provider's cells have it.
+    pub fn suits(&self, provider: ProviderKind) -> bool {
+        self.provider.is_none_or(|only| only == provider)
+            && self.requires.iter().all(|capability| provider::of(provider).has(*capability))
+    }
+
     /// Whether it causes its fault on purpose.
     pub fn is_provoked(&self) -> bool {
         !self.provokes.is_empty()
@@ -242,9 +243,16 @@ impl Check {
 }
 
 impl Case {
-    /// The one provider whose cells have it, if there is only one.
-    pub fn only_provider(&self) -> Option<ProviderKind> {
-        self.check.provider.or(provider::only_one_with(Capability::DirectImport).filter(|_| self.loader.direct))
+    /// The providers whose cells have it.
+    pub fn providers(&self) -> Vec<ProviderKind> {
+        let has_the_mode = |kind| !self.loader.direct || provider::of(kind).has(Capability::DirectImport);
+        ProviderKind::VARIANTS.iter().copied().filter(|&kind| self.check.suits(kind) && has_the_mode(kind)).collect()
+    }
+
+    /// Those in words, as in `k3d and minikube only`, unless they are all.
+    pub fn only_with(&self) -> Option<String> {
+        let names = Vec::from_iter(self.providers().iter().map(ToString::to_string));
+        (names.len() < ProviderKind::VARIANTS.len()).then(|| format!("{} only", names.join(" and ")))
     }
 
     /// `scenario/check`.

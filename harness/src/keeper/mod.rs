@@ -26,8 +26,8 @@ pub use self::process::keep;
 use loadproof_cluster::{
     api,
     cache::{self, Cache},
-    command::Command,
-    provider::Recipe,
+    command::{Command, Environment},
+    provider::{self, KUBECONFIG, Recipe},
     runtime::PROXY_VARIABLES,
     unpoisoned, wait,
 };
@@ -47,6 +47,8 @@ pub(crate) struct Keeper {
     pub(crate) home: Home,
     cluster: String,
     keep: bool,
+    /// What keeps the provider out of the user's own files.
+    variables: Environment,
     api: Docker,
     lease: Mutex<Option<File>>,
 }
@@ -65,14 +67,23 @@ impl Keeper {
         DirBuilder::new().mode(0o700).create(&home.0).with_context(|| format!("cannot create {}", home.0.display()))?;
         let lease = Mutex::new(Some(cache::lock(&home.path(LEASE), "let go of this cluster").await?));
         let (runtime, provider) = (&cell.plan.runtime, &cell.plan.provider);
-        let probes =
-            vec![Command::new(&provider.program).arg("version"), Command::new(&runtime.program).arg("version")];
+        let mut variables = provider::of(provider.kind).at_home(&home.0);
+        variables.insert("KUBECONFIG".to_owned(), Some(home.path(KUBECONFIG).display().to_string()));
+        let probe = |program| Command::new(program).arg("version").envs(&variables);
+        let probes = vec![probe(&provider.program), probe(&runtime.program)];
         home.send(
             ORDERS,
             &Orders { cluster: cluster.to_owned(), socket: runtime.socket.clone(), probes, keep: cell.settings.keep },
         )?;
 
-        Ok(Self { home, cluster: cluster.to_owned(), keep: cell.settings.keep, api: api::runtime(runtime)?, lease })
+        Ok(Self {
+            home,
+            cluster: cluster.to_owned(),
+            keep: cell.settings.keep,
+            variables,
+            api: api::runtime(runtime)?,
+            lease,
+        })
     }
 
     /// Starts the keeper, which then watches the lease. If it had to start on the host, says why.
@@ -84,10 +95,8 @@ impl Keeper {
 
     /// Has the keeper create the cluster, and waits for it.
     pub(crate) async fn create(&self, recipe: &Recipe) -> Result<()> {
-        for (name, text) in &recipe.files {
-            fs::write(self.home.path(name), text)?;
-        }
-        let placed = |command: &Command| command.clone().dir(&self.home.0).deadline(CREATE_LIMIT);
+        recipe.write_files(&self.home.0, str::to_owned)?;
+        let placed = |command: &Command| command.clone().envs(&self.variables).dir(&self.home.0).deadline(CREATE_LIMIT);
         self.home.send(CREATE, &recipe.commands.iter().map(placed).collect::<Vec<Command>>())?;
         self.answer(CREATED, "the cluster to be created", CREATE_LIMIT + Duration::from_secs(30), || async {
             self.home.is_locked(ALIVE)
@@ -131,9 +140,7 @@ impl Keeper {
         let _ = sweep::remove(&self.api, Kind::Keeper, &container::name(&self.cluster)).await;
         let _ = fs::remove_file(self.home.path(READY));
         let command = cell.plan.runtime.command(&cell.settings.keeper_program).arg(SUBCOMMAND).arg(&self.home.0);
-        let command = command
-            .env("PATH", cell.plan.search_path())
-            .env("KUBECONFIG", self.home.path(loadproof_cluster::provider::KUBECONFIG));
+        let command = command.env("PATH", cell.plan.search_path());
         let mut process = PROXY_VARIABLES.iter().fold(command, |command, name| command.without_env(name)).to_process();
         // Its own process group, so that Ctrl-C does not reach it.
         process.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -5,7 +5,7 @@ use clap::{
     Args, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use loadproof_cluster::{cache::Cache, runtime};
+use loadproof_cluster::{cache::Cache, provider, runtime};
 use loadproof_lab::{ContainerdRelease, Kubernetes, Lab, RuntimeVersion, Setup};
 use loadproof_model::{
     Error::BadInput,
@@ -22,7 +22,7 @@ pub struct Choices {
     /// A runtime to use; may be repeated [default: each one found, else the lab's]
     #[arg(long = "runtime", value_name = "RUNTIME", value_parser = word::<RuntimeKind>(), value_delimiter = ',')]
     pub runtimes: Vec<RuntimeKind>,
-    /// A provider to use; may be repeated [default: each one whose own flag names a program, else all]
+    /// A provider to use; may be repeated [default: each one whose own flag names a program, else kind, k3d and an installed minikube]
     #[arg(long = "provider", value_name = "PROVIDER", value_parser = word::<ProviderKind>(), value_delimiter = ',')]
     pub providers: Vec<ProviderKind>,
     /// The programs to test.
@@ -89,10 +89,7 @@ impl Choices {
         }
         if let Some(image) = &self.node_image {
             image.parse::<Reference>().map_err(|error| bad(&format!("--node-image: {error}")))?;
-            ensure!(
-                providers.len() == 1,
-                bad("--node-image fits one provider: add `--provider kind` or `--provider k3d`")
-            );
+            ensure!(providers.len() == 1, bad("--node-image fits one provider: name it, as in `--provider kind`"));
             // The variable is a default for a whole machine, which the flag overrides.
             let is_flag = self.nodes.is_some() && std::env::var_os("LOADPROOF_NODES").is_none();
             ensure!(!is_flag, bad("--node-image and --nodes both choose the nodes: drop one"));
@@ -133,7 +130,9 @@ impl Choices {
         match (self.providers.is_empty(), all.clone().any(|kind| self.programs.of(kind).is_some())) {
             (false, _) => all.filter(|kind| self.providers.contains(kind)).collect(),
             (true, true) => all.filter(|&kind| self.programs.of(kind).is_some()).collect(),
-            (true, false) => all.collect(),
+            (true, false) => all
+                .filter(|&kind| provider::of(kind).facts().is_always_run || which::which(kind.to_string()).is_ok())
+                .collect(),
         }
     }
 
@@ -167,14 +166,14 @@ impl Choices {
 
 #[cfg(test)]
 mod tests {
-    use ProviderKind::{K3d, Kind};
+    use ProviderKind::{K3d, Kind, Minikube};
     use loadproof_model::exit::Exit;
     use rstest::rstest;
 
     use super::*;
 
     #[rstest]
-    #[case("", &[Kind, K3d])]
+    #[case("--minikube 1.38.1", &[Minikube])]
     #[case("--kind 0.19.0", &[Kind])]
     #[case("--k3d ./k3d", &[K3d])]
     #[case("--kind 0.19.0 --k3d 5.9.0", &[Kind, K3d])]
@@ -183,6 +182,12 @@ mod tests {
         let choices = Choices::parse(flags).unwrap();
         choices.check().unwrap();
         assert_eq!(choices.chosen_providers(), providers);
+    }
+
+    #[test]
+    fn minikube_is_run_unasked_only_where_it_is_installed() {
+        let installed = which::which("minikube").is_ok().then_some(Minikube);
+        assert_eq!(Choices::default().chosen_providers(), Vec::from_iter([Kind, K3d].into_iter().chain(installed)));
     }
 
     #[rstest]

@@ -177,7 +177,7 @@ mod tests {
     #[case::the_first_command("", &[ProviderKind::K3d], 1)]
     #[case::named("--provider kind,k3d", &[ProviderKind::K3d], 0)]
     #[case::a_candidate("--kind 0.33.0 --k3d 5.9.0", &[ProviderKind::K3d], 0)]
-    #[case::none_works("", &[ProviderKind::Kind, ProviderKind::K3d], 0)]
+    #[case::none_works("", strum::VariantArray::VARIANTS, 0)]
     fn only_an_unnamed_provider_beside_one_that_works_is_left_out(
         #[case] flags: &str,
         #[case] blocked: &[ProviderKind],

@@ -102,7 +102,7 @@ impl Parts<'_> {
         if self.outline.tries_release() && !self.choices.no_setup {
             match release.fetch(self.cache).await {
                 Err(error) if error.is::<Unavailable>() => {
-                    progress::note(&super::shown(&format!("{kind} {version} comes from its Go module: {error}")));
+                    progress::note(&super::shown(&format!("{kind} {version} comes from the lab: {error}")));
                 }
                 fetched => {
                     return fetched.with_context(|| {

@@ -1,4 +1,4 @@
-//! Finds the kind or k3d to test: by path, by version, on `PATH`, or pinned.
+//! Finds the provider to test: by path, by version, on `PATH`, or pinned.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use loadproof_cluster::{
     plan::ProviderProgram,
     provider::{
         self,
-        program::{version_in, version_output},
+        program::{ask, version_in},
     },
 };
 use loadproof_lab::pinned_version;
@@ -25,14 +25,14 @@ pub(crate) enum ProviderSource {
     Version(String),
 }
 
-/// What `--kind` or `--k3d` names.
+/// What a flag such as `--kind` names.
 #[derive(Debug, PartialEq)]
 enum Named {
     Path(PathBuf),
     Version(String),
 }
 
-/// Decides from the value of `--kind` or `--k3d`. Fetches nothing.
+/// Decides from the value of a flag such as `--kind`. Fetches nothing.
 pub(super) async fn choose(kind: ProviderKind, flag: Option<&str>) -> Result<ProviderSource> {
     let on_path = which::which(kind.to_string()).ok();
     match (flag.map(|flag| Named::parse(kind, flag)).transpose()?, on_path) {
@@ -61,7 +61,7 @@ pub(super) async fn on_path_at(kind: ProviderKind, version: &str) -> Option<Prov
 pub(super) async fn describe(kind: ProviderKind, program: &Path) -> Result<ProviderProgram> {
     // Not resolved through links: a version manager's shim goes by the name that it was called by.
     let program = std::path::absolute(program)?;
-    let output = version_output(&program).await?;
+    let output = ask(kind, &program, &["version"]).await?;
     let Some(version) = version_in(&output, &kind.to_string()) else {
         bail!("{} is not {kind}: asked for its version, it said `{}`", program.display(), output.trim());
     };

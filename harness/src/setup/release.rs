@@ -117,9 +117,9 @@ fn get(url: &str, deadline: Duration) -> Result<Body> {
     Ok(response.into_body())
 }
 
-/// Reads the output of `sha256sum`. k3d's names start with the folder that they were built in.
+/// Reads the output of `sha256sum`. k3d's names start with the folder that they were built in, and minikube has none.
 fn sha256_in(list: &str, asset: &str) -> Option<String> {
-    let mut entries = list.lines().filter_map(|line| line.trim().split_once(' '));
+    let mut entries = list.trim().lines().map(|line| line.trim().split_once(' ').unwrap_or((line, asset)));
     let (sha256, _) = entries.find(|(_, name)| name.rsplit(['/', '*', ' ']).next() == Some(asset))?;
     Some(sha256.to_ascii_lowercase())
 }
@@ -144,6 +144,9 @@ mod tests {
             Some(("/k3d-io/k3d", "checksums.txt")) => {
                 Reply::ok(format!("{}  _dist/{asset}.exe\n{sha256}  _dist/{asset}\n", "0".repeat(64)))
             }
+            Some(("/kubernetes/minikube", file)) if file == format!("{asset}.sha256") => {
+                Reply::ok(format!("{sha256}\n"))
+            }
             Some((_, file)) if file == asset => reply(),
             _ => Reply::status(404),
         });
@@ -156,7 +159,7 @@ mod tests {
     #[case::listed_but_gone(|| Reply::status(404), "404")]
     #[tokio::test]
     async fn a_bad_download_is_an_error_and_the_next_run_works(
-        #[values(ProviderKind::Kind, ProviderKind::K3d)] kind: ProviderKind,
+        #[values(ProviderKind::Kind, ProviderKind::K3d, ProviderKind::Minikube)] kind: ProviderKind,
         #[case] reply: fn() -> Reply,
         #[case] cause: &str,
     ) {

@@ -255,7 +255,7 @@ impl Load {
             .map_err(|why| Stop::SkipAs(request.skip_kind(&why), why.0))?;
         let mut command = cluster.on_host(command.args((leniency == Some(Leniency::NoPin)).then_some("--no-pin")));
         if self.is_bare {
-            command = command.envs(&cluster.tool().environment(plan.nodes.tools_image.as_deref()));
+            command = command.envs(&cluster.tool().environment(&plan.runtime, plan.nodes.images()));
         } else if loader.is_none() && cluster.tool().calls_docker(way) && !plan.runtime.facts().answers_to_docker {
             // podman-docker installs such a shim.
             command = command.env("PATH", format!("{}:{}", trial.host().shim("docker")?.display(), plan.search_path()));

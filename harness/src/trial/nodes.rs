@@ -1,5 +1,7 @@
 //! Commands on nodes, and what a check that is alone on its cluster can do to it.
 
+use std::time::Duration;
+
 use anyhow::anyhow;
 use loadproof_cluster::{cluster::State, command::Command, node::Node, store};
 
@@ -37,7 +39,7 @@ impl Nodes<'_> {
         for (node, command) in nodes.iter().filter_map(|node| Some((node, self.cluster().tool().before_a_stop()?))) {
             self.run(node, command).await?;
         }
-        self.switch(nodes, &["stop", "-t", "10"], State::Stopped).await
+        self.switch(nodes, State::Stopped).await
     }
 
     /// Starts the nodes that were stopped, and waits until they can run pods.
@@ -46,7 +48,7 @@ impl Nodes<'_> {
         if stopped.is_empty() {
             return Ok(());
         }
-        self.switch(&stopped, &["start"], State::Running).await?;
+        self.switch(&stopped, State::Running).await?;
         self.await_recovery().await
     }
 
@@ -59,7 +61,7 @@ impl Nodes<'_> {
             return self.start().await;
         };
         for arguments in commands {
-            self.host().run(cluster.call_provider(arguments).deadline(std::time::Duration::from_secs(300))).await?;
+            self.call_provider(arguments).await?;
         }
         self.await_recovery().await
     }
@@ -82,7 +84,7 @@ impl Nodes<'_> {
             .add_node(&cluster.plan, &cluster.blueprint)
             .ok_or_else(|| Stop::Skip("the provider cannot add a node".to_owned()))?;
         cluster.retire();
-        self.host().run(cluster.call_provider(arguments).deadline(std::time::Duration::from_secs(300))).await?;
+        self.call_provider(arguments).await?;
         self.record(Step::AwaitNodes);
         Ok(cluster.admit_new_node().await?)
     }
@@ -92,15 +94,28 @@ impl Nodes<'_> {
         self.must_be_alone()?;
         let cluster = self.cluster();
         cluster.retire();
-        self.host().run(cluster.call_provider(cluster.tool().delete(cluster.name()))).await.map(drop)
+        self.call_provider(cluster.tool().delete(cluster.name())).await
     }
 
-    async fn switch(&self, nodes: &[Node], verb: &[&str], state: State) -> Outcome {
-        let mark = |state| nodes.iter().try_for_each(|node| self.cluster().set_node(&node.name, state).map(drop));
+    async fn switch(&self, nodes: &[Node], state: State) -> Outcome {
+        let (cluster, is_a_start) = (self.cluster(), state == State::Running);
+        let mark = |state| nodes.iter().try_for_each(|node| cluster.set_node(&node.name, state).map(drop));
         // After a failure either way, the check's end starts them.
         mark(State::Stopped)?;
-        self.host().run(self.cluster().runtime.cli().args(verb).args(nodes.iter().map(|node| &node.name))).await?;
+        let by_the_provider = nodes.iter().map(|node| cluster.tool().stop_and_start_node(cluster.name(), &node.name));
+        if let Some(commands) = by_the_provider.collect::<Option<Vec<[Vec<String>; 2]>>>() {
+            for [stop, start] in commands {
+                self.call_provider(if is_a_start { start } else { stop }).await?;
+            }
+        } else {
+            let verb: &[&str] = if is_a_start { &["start"] } else { &["stop", "-t", "10"] };
+            self.host().run(cluster.runtime.cli().args(verb).args(nodes.iter().map(|node| &node.name))).await?;
+        }
         Ok(mark(state)?)
+    }
+
+    async fn call_provider(&self, arguments: Vec<String>) -> Outcome {
+        self.host().run(self.cluster().call_provider(arguments).deadline(Duration::from_secs(300))).await.map(drop)
     }
 
     async fn await_recovery(&self) -> Outcome {

@@ -23,7 +23,7 @@ pub(super) struct Places {
     /// One that may hold another comes first.
     parts: Vec<(String, String)>,
     search_path: String,
-    of_the_runtime: Environment,
+    of_this_machine: Environment,
 }
 
 impl Places {
@@ -31,7 +31,8 @@ impl Places {
     pub(super) fn of(trial: &Trial) -> Result<Self> {
         let (plan, settings, folder) = (&trial.cluster().plan, &trial.state.shared.settings, trial.host().folder());
         let mut places =
-            Self { search_path: plan.search_path(), of_the_runtime: plan.runtime.env.clone(), ..Self::default() };
+            Self { search_path: plan.search_path(), of_this_machine: plan.runtime.env.clone(), ..Self::default() };
+        places.of_this_machine.extend(trial.cluster().tool().at_home(&trial.cluster().keeper.home.0));
         places.program("provider", &plan.provider.program, &plan.provider.kind.to_string());
         places.program("runtime", &plan.runtime.program, &plan.runtime.kind.to_string());
         if settings.loader.as_ref().is_some_and(CustomLoader::is_builtin) {
@@ -58,12 +59,12 @@ impl Places {
         Ok(places)
     }
 
-    /// A command as a line of the script, without the variables that pick this machine's runtime.
+    /// A command as a line of the script, without the variables that hold only on this machine.
     pub(super) fn line(&self, command: &Command) -> String {
         let is_own = |name: &String, value: &String| {
             name != "KUBECONFIG"
                 && *value != self.search_path
-                && self.of_the_runtime.get(name) != Some(&Some(value.clone()))
+                && self.of_this_machine.get(name) != Some(&Some(value.clone()))
         };
         let variables = command.env.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
         let variables = variables.filter(|(name, value)| is_own(name, value));

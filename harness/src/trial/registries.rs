@@ -75,7 +75,8 @@ impl Registries<'_> {
     async fn route(&self, registry: &str, route: Route<'_>) -> Outcome {
         let settings = self.cluster().tool().facts().registry_settings;
         for node in self.cluster().nodes() {
-            self.nodes().run(&node, store::of(&node).route_pulls(settings, registry, route)).await?;
+            let command = store::of(&node).route_pulls(settings, registry, route);
+            self.nodes().run(&node, command.context("the node's store cannot be told where to pull from")?).await?;
         }
         Ok(())
     }

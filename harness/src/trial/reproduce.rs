@@ -32,9 +32,7 @@ impl Trial {
     pub(crate) fn write_reproducer(&self) -> Result<PathBuf> {
         let (check, cluster) = (&self.state.check, self.cluster());
         let (runtime, provider) = (&cluster.plan.runtime, &cluster.plan.provider);
-        for (name, content) in &cluster.recipe.files {
-            fs::write(self.host().folder().join(name), text::without_secrets(content))?;
-        }
+        cluster.recipe.write_files(self.host().folder(), text::without_secrets)?;
         let places = Places::of(self)?;
         let mut lines = vec![
             format!("#!/bin/sh\n# {}: {}", check.id, check.claim),
@@ -55,10 +53,10 @@ impl Trial {
         let remove_literals = if literals.is_empty() { String::new() } else { format!("; \"$runtime\" rmi{literals}") };
         let delete = places.line(&cluster.call_provider(cluster.tool().delete(cluster.name())));
         lines.push(format!("remove_cluster() {{ {delete}{remove_literals}; }}"));
-        lines.push(
-            "\nrun \"$runtime\" network create \"$cluster\"\ntrap remove_everything EXIT\ntrap 'exit 130' INT TERM"
-                .to_owned(),
-        );
+        // A provider that chooses addresses makes a network that allows it.
+        let network = r#"run "$runtime" network create "$cluster""#;
+        lines.extend((!cluster.tool().facts().chooses_addresses).then(|| network.to_owned()));
+        lines.push("trap remove_everything EXIT\ntrap 'exit 130' INT TERM".to_owned());
         let set_up =
             cluster.recipe.commands.iter().chain(cluster.helper_with_socket.iter().flat_map(|helper| &helper.commands));
         let set_up: Vec<Step> = set_up.cloned().map(Step::Run).chain([Step::AwaitNodes]).collect();

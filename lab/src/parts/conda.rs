@@ -1,6 +1,6 @@
 //! Packages from conda-forge, through micromamba and whatever mirror it is set to use.
 
-use std::{fs, path::Path};
+use std::{fs, ops::Not, path::Path};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -15,25 +15,38 @@ pub(crate) struct CondaPackages {
     pub name: &'static str,
     /// Names and versions.
     packages: Vec<(&'static str, String)>,
+    /// Whether the packages that they depend on are left out.
+    #[serde(skip_serializing_if = "Not::not")]
+    is_alone: bool,
 }
 
 impl CondaPackages {
+    fn new<'a>(name: &'static str, packages: impl IntoIterator<Item = (&'static str, &'a str)>) -> Self {
+        let packages = packages.into_iter().map(|(name, version)| (name, version.to_owned())).collect();
+        Self { name, packages, is_alone: false }
+    }
+
+    /// One program that needs no other package.
+    pub(crate) fn alone(name: &'static str, version: &str) -> Self {
+        Self { is_alone: true, ..Self::new(name, [(name, version)]) }
+    }
+
     pub(crate) fn kubernetes(release: Kubernetes) -> Self {
-        let own = ["kubernetes-server", "kubernetes-node", "kubernetes-client"].map(|name| (name, release.to_string()));
-        Self { name: "kubernetes", packages: own.into_iter().chain([("coredns", "1.8.4".to_owned())]).collect() }
+        let version = release.to_string();
+        let own = ["kubernetes-server", "kubernetes-node", "kubernetes-client"].map(|name| (name, &*version));
+        Self::new("kubernetes", own.into_iter().chain([("coredns", "1.8.4")]))
     }
 
     pub(crate) fn build_tools() -> Self {
-        let pinned = [("tilt", "0.36.3"), ("kubernetes-helm", "4.2.0"), ("ko", "0.18.1")];
-        Self { name: "build-tools", packages: pinned.map(|(name, version)| (name, version.to_owned())).into() }
+        Self::new("build-tools", [("tilt", "0.36.3"), ("kubernetes-helm", "4.2.0"), ("ko", "0.18.1")])
     }
 
     pub(crate) fn linters() -> Self {
-        Self { name: "linters", packages: vec![("shellcheck", "0.11.0".into()), ("actionlint", "1.7.12".into())] }
+        Self::new("linters", [("shellcheck", "0.11.0"), ("actionlint", "1.7.12")])
     }
 
     pub(super) fn go() -> Self {
-        Self { name: "go", packages: vec![("go-nocgo", "1.26".to_owned())] }
+        Self::new("go", [("go-nocgo", "1.26")])
     }
 
     pub(super) async fn install(&self, folder: &Path) -> Result<()> {
@@ -44,6 +57,7 @@ impl CondaPackages {
         host::build_command(micromamba)
             .args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
             .arg(&environment)
+            .args(self.is_alone.then_some("--no-deps"))
             .args(self.packages.iter().map(|(name, version)| format!("{name}={version}")))
             .env("MAMBA_ROOT_PREFIX", work.path().join("root"))
             .env("CONDA_PKGS_DIRS", work.path().join("packages"))

@@ -21,6 +21,12 @@ pub(crate) const NODE_SYSTEM: DebianPackages = DebianPackages::stable(
     "systemd,systemd-sysv,runc,iptables,iproute2,conntrack,ethtool,procps,mount,kmod",
 );
 
+/// What a minikube node boots. It has no `modprobe`, which minikube would call.
+pub(crate) const MINIKUBE_SYSTEM: DebianPackages = DebianPackages::stable(
+    "minikube-system",
+    "systemd,systemd-sysv,runc,iptables,iproute2,conntrack,ethtool,procps,mount,openssh-server,openssl,sudo",
+);
+
 /// Single programs for nodes and for the images on them.
 pub(crate) const NODE_PROGRAMS: DebianPackages = DebianPackages::stable(
     "node-programs",

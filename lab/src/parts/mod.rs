@@ -23,8 +23,8 @@ use serde::Serialize;
 pub(crate) use self::{
     conda::{CondaPackages, MICROMAMBA_LINE},
     debian::{
-        DOCKER, DebianPackages, GUEST, LIBRARIES, LOADER, MMDEBSTRAP, NEWEST_DOCKER, NEWEST_PODMAN, NODE_PROGRAMS,
-        NODE_SYSTEM, SIDECARS, UTIL_LINUX,
+        DOCKER, DebianPackages, GUEST, LIBRARIES, LOADER, MINIKUBE_SYSTEM, MMDEBSTRAP, NEWEST_DOCKER, NEWEST_PODMAN,
+        NODE_PROGRAMS, NODE_SYSTEM, SIDECARS, UTIL_LINUX,
     },
     go::{GO_LINE, GoModule, toolchain},
     rehomed::{PATCHELF, Rehomed},

@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub(super) const PACKAGING: Packaging = Packaging {
-    module,
+    program: |version| (Part::Go(module(version)), ""),
     node,
     helper: Some(helper),
     stand_ins: [

@@ -2,20 +2,22 @@
 
 mod k3d;
 mod kind;
+mod minikube;
 
 use loadproof_model::{Error::BadInput, cell::ProviderKind};
 use semver::Version;
 
 use crate::{
     parts::{
-        GoModule,
+        Part,
         image::recipe::{Naming, Recipe},
     },
     versions::{ContainerdRelease, Kubernetes, NodeVersions},
 };
 
 pub(crate) struct Packaging {
-    module: fn(&Version) -> GoModule,
+    /// The part that has the program, and its folder in it.
+    program: fn(&Version) -> (Part, &'static str),
     node: fn(Naming, NodeVersions) -> Recipe,
     pub helper: Option<fn() -> Recipe>,
     /// Parts that are not the real thing, each with what it is instead.
@@ -28,14 +30,15 @@ pub(crate) fn of(provider: ProviderKind) -> Packaging {
     match provider {
         ProviderKind::Kind => kind::PACKAGING,
         ProviderKind::K3d => k3d::PACKAGING,
+        ProviderKind::Minikube => minikube::PACKAGING,
     }
 }
 
-pub(crate) fn module(provider: ProviderKind, version: &str) -> loadproof_model::Result<GoModule> {
+pub(crate) fn program(provider: ProviderKind, version: &str) -> loadproof_model::Result<(Part, &'static str)> {
     let version = Version::parse(version.trim_start_matches('v')).map_err(|_| {
         BadInput(format!("`{version}` is not a version of {provider}, such as {}", crate::pinned_version(provider)))
     })?;
-    Ok((of(provider).module)(&version))
+    Ok((of(provider).program)(&version))
 }
 
 /// Each set of versions has a name of its own, so that building one does not drop another as superseded.
@@ -67,11 +70,10 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::parts::Part;
 
     #[rstest]
     fn what_is_no_version_is_bad_input(#[values("", "latest", "0.19", "../0.19.0", "0.19.0 -x")] version: &str) {
-        assert!(module(ProviderKind::Kind, version).unwrap_err().to_string().contains("is not a version of kind"));
+        assert!(program(ProviderKind::Kind, version).unwrap_err().to_string().contains("is not a version of kind"));
     }
 
     #[test]

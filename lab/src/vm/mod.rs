@@ -101,7 +101,7 @@ impl Lab {
     /// Adds this program and all that a run there needs of the cache. Gives the command, with variables that name them.
     async fn pack_the_lab(&self, home: &mut Home, words: &[String]) -> Result<Command> {
         let containerd = |kind| ContainerdRelease::of_node(kind, pinned_version(kind), self.kubernetes);
-        let kit = async { self.kit(containerd).await };
+        let kit = async { self.kit(&Vec::from_iter(loadproof_cluster::provider::always_run()), containerd).await };
         let (kit, registry, proxy) = tokio::try_join!(kit, self.registry(), self.proxy())?;
         let mut command = Command::of(words).env("LOADPROOF_NODES", "lab");
         let (mut programs, mut archives) = (vec![&kit.kubectl], vec![&registry.archive, &proxy.archive]);

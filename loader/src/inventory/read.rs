@@ -5,7 +5,7 @@ use loadproof_cluster::{
     command::Command,
     node::Node,
     provider,
-    store::{cri, intake::Intake},
+    store::{self, intake::Intake},
 };
 
 use super::{Inventory, Seen};
@@ -17,9 +17,9 @@ impl Inventory {
             anyhow::Ok(Seen {
                 entries: intake.entries().await?,
                 disk: intake.disk().await?,
-                images: cri::images(node).await?,
+                images: store::of(node).images(node).await?,
                 manifests: shipped_manifests(node).await?,
-                containers: cri::containers(node).await?,
+                containers: store::of(node).containers(node).await?,
             })
         };
         Ok(Self::of(reading.await.with_context(|| format!("cannot read the store of {}", node.name))?))

@@ -7,7 +7,7 @@ use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use loadproof_cluster::{
     cluster::Cluster,
-    store::cri::{self, Container},
+    store::{self, cri::Container},
 };
 use loadproof_model::witness::store::Store;
 
@@ -35,7 +35,8 @@ pub(super) async fn tidy_up(deliveries: &mut [Delivery], loaded: &mut Loaded) ->
 
 /// Gives the IDs that are needed: those that it is given, and those of every node's containers, as a pod may move.
 async fn tidy(deliveries: &mut [Delivery], mut needed: BTreeSet<String>) -> Result<BTreeSet<String>> {
-    let containers = try_join_all(deliveries.iter().map(|delivery| cri::containers(&delivery.node))).await?;
+    let containers =
+        try_join_all(deliveries.iter().map(|delivery| store::of(&delivery.node).containers(&delivery.node))).await?;
     let used = Vec::from_iter(deliveries.iter().zip(&containers).map(|(delivery, own)| ids_of(own, delivery.store())));
     needed.extend(used.iter().flatten().cloned());
     let tidying = deliveries.iter_mut().zip(&used).map(|(delivery, used_here)| delivery.tidy(used_here, &needed));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use loadproof_cluster::{
     node::Node,
-    store::{self, cri, intake::Intake},
+    store::{self, intake::Intake},
     wait, witness,
 };
 use loadproof_model::text::short_id;
@@ -41,7 +41,7 @@ async fn make_phantoms_real(plan: &Plan, node: &Node) -> Result<Vec<String>> {
         }
     }
     if let Some(last) = made.last() {
-        let _ = wait::until(last, CATCH_UP_LIMIT, || cri::config(node, last)).await;
+        let _ = wait::until(last, CATCH_UP_LIMIT, || store::of(node).config(node, last)).await;
     }
     Ok(made)
 }

@@ -1,6 +1,6 @@
 //! A cluster made with the provider and kubectl alone, as a user makes it.
 
-use std::{fs, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 use loadproof_cluster::{
@@ -36,7 +36,7 @@ impl<'a> Bare<'a> {
         let tool = provider::of(self.plan.provider.kind);
         let outcome = async {
             let recipe = tool.create_plain(self.plan, &self.name, workers);
-            recipe.files.iter().try_for_each(|(file, text)| fs::write(self.folder.path().join(file), text))?;
+            recipe.write_files(self.folder.path(), str::to_owned)?;
             let ready =
                 Command::new(kubectl).args(["wait", "--for=condition=Ready", "nodes", "--all", "--timeout=300s"]);
             for command in recipe.commands.iter().chain([&ready]) {
@@ -58,6 +58,7 @@ impl<'a> Bare<'a> {
     pub(super) fn placed(&self, command: &Command) -> Command {
         let (runtime, folder) = (&self.plan.runtime, self.folder.path());
         let inside = Command::of(&runtime.enter).args(&command.words).envs(&runtime.env).envs(&command.env);
+        let inside = inside.envs(&provider::of(self.plan.provider.kind).at_home(folder));
         inside.dir(folder).env("KUBECONFIG", folder.join(KUBECONFIG)).deadline(Duration::from_secs(900))
     }
 }

@@ -7,11 +7,12 @@ use std::path::Path;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use loadproof_model::cell::RuntimeKind;
+use loadproof_model::cell::{ProviderKind, RuntimeKind};
 
 use self::create::kubelet_flags;
 use super::{
-    Blueprint, BugForm, Capability, Draft, Facts, HelperWithSocket, Log, Provider, Recipe, Topic, program, words,
+    Blueprint, BugForm, Capability, Draft, Facts, HelperWithSocket, Images, Log, Provider, Recipe, Topic, program,
+    words,
 };
 use crate::{
     command::{Command, Environment},
@@ -47,7 +48,13 @@ impl Loader for K3d {
 impl Provider for K3d {
     fn facts(&self) -> &'static Facts {
         &Facts {
-            capabilities: &[Capability::DirectImport, Capability::AddNode, Capability::AirGapFolder],
+            capabilities: &[
+                Capability::DirectImport,
+                Capability::AddNode,
+                Capability::AirGapFolder,
+                Capability::ChosenPreloads,
+            ],
+            is_always_run: true,
             repository: "k3d-io/k3d",
             bug_form: BugForm {
                 title: "[BUG] ",
@@ -64,12 +71,16 @@ impl Provider for K3d {
             releases: RELEASES,
             gets_its_default_node_when_released: true,
             pinned_version: PINNED_VERSION,
-            config_kind: "Simple",
+            config_kind: Some("Simple"),
             variables: &["DOCKER_SOCK", "K3D_FIX_DNS", "K3D_FIX_MOUNTS"],
+            home_variables: &[],
             name_variable: None,
+            context_prefix: "k3d-",
+            api_port: 6443,
+            chooses_addresses: false,
             cluster_label: "k3d.cluster",
             role_label: "k3d.role",
-            node_roles: ["server", "agent"],
+            node_roles: &["server", "agent"],
             load_steps: &["./k3d-tools save-image", "ctr image import", "rm -f"],
             to_stop_collection: Some("--k3s-arg '--kubelet-arg=image-gc-high-threshold=100@server:*;agent:*'"),
             kubeconfig: "/output/kubeconfig.yaml",
@@ -82,7 +93,7 @@ impl Provider for K3d {
     }
 
     async fn default_node_image(&self, program: &Path) -> Result<Option<String>> {
-        let output = program::version_output(program).await?;
+        let output = program::ask(ProviderKind::K3d, program, &["version"]).await?;
         Ok(program::version_in(&output, "k3s").map(|k3s| format!("docker.io/rancher/k3s:v{}", k3s.replace('+', "-"))))
     }
 
@@ -94,7 +105,10 @@ impl Provider for K3d {
         let create = Command::new(&plan.provider.program).args(["cluster", "create", name, "--no-lb"]);
         let create = create.arg(format!("--agents={workers}"));
         let create = create.args(["--network", name, "--api-port=127.0.0.1:16443", "--image", &plan.nodes.image]);
-        Recipe { files: Vec::new(), commands: vec![create.envs(&self.environment(plan.nodes.tools_image.as_deref()))] }
+        Recipe {
+            files: Vec::new(),
+            commands: vec![create.envs(&images::environment(plan.nodes.tools_image.as_deref()))],
+        }
     }
 
     fn delete(&self, cluster: &str) -> Vec<String> {
@@ -146,8 +160,8 @@ impl Provider for K3d {
         Some(images::helper(version))
     }
 
-    fn environment(&self, helper_image: Option<&str>) -> Environment {
-        images::environment(helper_image)
+    fn environment(&self, _runtime: &Runtime, images: Images) -> Environment {
+        images::environment(images.helper)
     }
 
     fn helper_container(&self, cluster: &str) -> Option<String> {

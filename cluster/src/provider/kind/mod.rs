@@ -41,7 +41,8 @@ impl Loader for Kind {
 impl Provider for Kind {
     fn facts(&self) -> &'static Facts {
         &Facts {
-            capabilities: &[Capability::ChosenNodes, Capability::Services],
+            capabilities: &[Capability::ChosenNodes, Capability::Services, Capability::ChosenPreloads],
+            is_always_run: true,
             repository: "kubernetes-sigs/kind",
             bug_form: BugForm {
                 title: "",
@@ -57,12 +58,16 @@ impl Provider for Kind {
             releases: RELEASES,
             gets_its_default_node_when_released: false,
             pinned_version: "0.33.0",
-            config_kind: "Cluster",
+            config_kind: Some("Cluster"),
             variables: &["KIND_EXPERIMENTAL_PROVIDER", "KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER"],
+            home_variables: &[],
             name_variable: Some("KIND_CLUSTER_NAME"),
+            context_prefix: "kind-",
+            api_port: 6443,
+            chooses_addresses: false,
             cluster_label: "io.x-k8s.kind.cluster",
             role_label: "io.x-k8s.kind.role",
-            node_roles: ["control-plane", "worker"],
+            node_roles: &["control-plane", "worker"],
             load_steps: &[],
             to_stop_collection: None,
             kubeconfig: "/etc/kubernetes/admin.conf",

@@ -33,6 +33,11 @@ const WRITE_HOSTS: &str = r#"mkdir -p "$1" && echo "$2" >"$1/$$" && mv "$1/$$" "
 /// containerd 1.7 and 2.
 pub struct Containerd;
 
+/// Keeps the kubelet from collecting an image.
+pub fn pin(name: &str) -> Command {
+    images(["label", name, &format!("{PIN_LABEL}=pinned")])
+}
+
 #[async_trait]
 impl NodeStore for Containerd {
     fn daemon(&self) -> &'static str {
@@ -93,10 +98,6 @@ impl NodeStore for Containerd {
         images(["rm", name])
     }
 
-    fn pin(&self, name: &str) -> Command {
-        images(["label", name, &format!("{PIN_LABEL}=pinned")])
-    }
-
     fn honours_pins(&self, version: &str) -> bool {
         release_of(version.trim_start_matches("containerd://")).is_none_or(|release| {
             release >= Version::new(1, 7, 3) || (Version::new(1, 6, 22)..Version::new(1, 7, 0)).contains(&release)
@@ -113,14 +114,14 @@ impl NodeStore for Containerd {
         ]
     }
 
-    fn route_pulls(&self, settings: &str, registry: &str, route: Route) -> Command {
+    fn route_pulls(&self, settings: &str, registry: &str, route: Route) -> Option<Command> {
         let hosts = match route {
-            Route::Direct => return Command::of(["rm", &format!("{settings}/{registry}/hosts.toml")]),
+            Route::Direct => return Some(Command::of(["rm", &format!("{settings}/{registry}/hosts.toml")])),
             Route::Mirror(address) => format!("[host.\"http://{address}\"]\ncapabilities = [\"pull\", \"resolve\"]"),
             Route::PlainHttp => format!("server = \"http://{registry}\""),
             Route::Refused => "server = \"http://127.0.0.1:9\"".to_owned(),
         };
-        Command::of(["sh", "-c", WRITE_HOSTS, "-", &format!("{settings}/{registry}"), &hosts])
+        Some(Command::of(["sh", "-c", WRITE_HOSTS, "-", &format!("{settings}/{registry}"), &hosts]))
     }
 
     async fn folders(&self, node: &Node) -> Result<Folders> {

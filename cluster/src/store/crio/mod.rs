@@ -1,17 +1,16 @@
 //! CRI-O. It is read through the CRI alone. It has no client that writes to its store, so `skopeo` does that.
 
-mod intake;
-
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use async_trait::async_trait;
-use loadproof_model::{reference::is_image_id, witness::store::Store};
+use loadproof_model::witness::store::Store;
 
 use super::{
     Folders, NodeStore, Route, StoredCopy,
-    cri::{self, crictl},
+    cri::crictl,
     intake::Intake,
+    plain::{self, PlainIntake, PlainStore},
 };
 use crate::{command::Command, node::Node};
 
@@ -30,30 +29,15 @@ impl NodeStore for Crio {
     }
 
     async fn observe(&self, node: &Node, focus: &[String]) -> Result<Store> {
-        let mut store = list(node, Some(focus)).await?;
-        for (name, details) in store.details.iter_mut().filter(|(name, _)| !is_image_id(name)) {
-            match cri::config(node, name).await {
-                Ok(config) => {
-                    let platform = config["os"].as_str().zip(config["architecture"].as_str());
-                    details.platforms.extend(platform.map(|(os, architecture)| format!("{os}/{architecture}")));
-                }
-                Err(error) => details.lacks = Some(format!("CRI-O cannot describe it: {error:#}")),
-            }
-        }
-        Ok(store)
+        plain::observe(self, node, focus).await
     }
 
     async fn targets(&self, node: &Node) -> Result<BTreeMap<String, String>> {
-        Ok(list(node, None).await?.details.into_iter().map(|(name, details)| (name, details.target)).collect())
+        plain::targets(self, node).await
     }
 
     async fn intake(&self, node: &Node) -> Result<Box<dyn Intake>> {
-        Ok(Box::new(intake::CrioIntake { node: node.clone(), unnamed: Default::default() }))
-    }
-
-    /// Its log has the ID of a removal, and no name.
-    fn removed_id<'a>(&self, _log: &'a str, _name: &str) -> Option<&'a str> {
-        None
+        Ok(Box::new(PlainIntake::new(&Self, node)))
     }
 
     fn list_names(&self) -> Command {
@@ -70,10 +54,6 @@ impl NodeStore for Crio {
         "skopeo"
     }
 
-    fn import_foreign(&self) -> Command {
-        self.import()
-    }
-
     /// It has one namespace, keeps every layer, and does not record where an image came from.
     async fn copies(&self, node: &Node, names: &[String]) -> Result<Vec<StoredCopy>> {
         let of = |name: String| {
@@ -81,15 +61,11 @@ impl NodeStore for Crio {
                 (!name.contains('@')).then(|| copy(&stored(&name), &format!("docker-archive:/dev/stdout:{name}")));
             StoredCopy { name, export, ..StoredCopy::default() }
         };
-        Ok(list(node, Some(names)).await?.details.into_keys().map(of).collect())
+        Ok(self.targets(node).await?.into_keys().filter(|name| names.contains(name)).map(of).collect())
     }
 
     fn ask_the_registry(&self, _settings: &str, name: &str) -> Command {
         Command::of(["skopeo", "inspect", "--raw", &format!("docker://{name}")])
-    }
-
-    fn tag(&self, image: &str, name: &str) -> Command {
-        self.retag(image, name)
     }
 
     fn retag(&self, image: &str, name: &str) -> Command {
@@ -100,20 +76,11 @@ impl NodeStore for Crio {
         crictl().args(["rmi", name])
     }
 
-    fn pin(&self, name: &str) -> Command {
-        configure("/etc/crio/crio.conf.d/99-loadproof-pin.conf", &format!("[crio.image]\npinned_images = [{name:?}]"))
-    }
-
-    /// A pin is a line of its configuration, which would replace the list that the node came with.
-    fn honours_pins(&self, _version: &str) -> bool {
-        false
-    }
-
     fn push(&self, name: &str, _scratch_name: &str) -> Vec<Command> {
         vec![Command::of(["sh", "-ec", &one_line(include_str!("push.sh")), "-", name])]
     }
 
-    fn route_pulls(&self, _settings: &str, registry: &str, route: Route) -> Command {
+    fn route_pulls(&self, _settings: &str, registry: &str, route: Route) -> Option<Command> {
         let own = format!("[[registry]]\nlocation = {registry:?}");
         let rule = match route {
             Route::Direct => String::new(),
@@ -121,7 +88,7 @@ impl NodeStore for Crio {
             Route::PlainHttp => format!("{own}\ninsecure = true"),
             Route::Refused => format!("{own}\nblocked = true"),
         };
-        configure(&format!("/etc/containers/registries.conf.d/loadproof-{registry}.conf"), &rule)
+        Some(configure(&format!("/etc/containers/registries.conf.d/loadproof-{registry}.conf"), &rule))
     }
 
     fn trust(&self, _settings: &str, registry: &str) -> Command {
@@ -131,17 +98,12 @@ impl NodeStore for Crio {
     async fn folders(&self, _node: &Node) -> Result<Folders> {
         Ok(Folders { unpacked_layers: format!("{STORAGE}/overlay/*/diff"), ingest: format!("{STORAGE}/tmp") })
     }
-
-    async fn delete_top_layer(&self, node: &Node, _target: &str, _id: &str) -> Result<Vec<Command>> {
-        Err(anyhow!("{} runs CRI-O, which keeps a layer for as long as an image has it", node.name))
-    }
 }
 
-/// With no `focus`, every name has details.
-async fn list(node: &Node, focus: Option<&[String]>) -> Result<Store> {
-    let mut store = Store::of_cri_list(cri::images(node).await?);
-    store.details.retain(|name, _| focus.is_none_or(|focus| focus.contains(name)));
-    Ok(store)
+impl PlainStore for Crio {
+    fn unpack(&self, id: &str) -> Command {
+        Command::of(["sh", "-ec", &one_line(include_str!("unpack.sh")), "-", &stored(id)])
+    }
 }
 
 fn stored(image: &str) -> String {

@@ -54,6 +54,8 @@ impl Recipe {
             layers.push(blob.await??);
         }
         let mut settings = Content::settings_for("amd64");
+        // minikube does not recognise an image that has no date.
+        settings.set_created(Some("1970-01-01T00:00:00Z".to_owned()));
         settings.set_config(Some(serde_json::from_value(self.config.clone())?));
         let (files, path) = (Files::docker([(&*self.name(), &Content::new(settings, layers))]), path.to_owned());
         Ok(spawn_blocking(move || files.write(&path, Compression::None)).await??)

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Packaging;
 use crate::{
     parts::{
-        GoModule, NODE_SYSTEM, Part,
+        DebianPackages, GoModule, NODE_SYSTEM, Part,
         image::{
             nodes::{CNI_PLUGINS, DEBIAN, containerd_programs, kubernetes_programs, pause},
             recipe::{Item, Layer, Naming, Recipe, copy, copy_as, layer, links, own_files},
@@ -18,16 +18,14 @@ use crate::{
 };
 
 pub(super) const PACKAGING: Packaging = Packaging {
-    module: |version| GoModule::new("kind", "sigs.k8s.io/kind", &version.to_string(), &[""]),
+    program: |version| (Part::Go(GoModule::new("kind", "sigs.k8s.io/kind", &version.to_string(), &[""])), ""),
     node,
     helper: None,
-    stand_ins: [
-        ("kindnetd", "a script that writes the CNI configuration"),
-        ("coredns", "CoreDNS 1.8.4 under the tag that kubeadm expects"),
-    ],
-    // containerd 2.3 reports its configuration as version 4.
+    stand_ins: [("kindnetd", "a script that writes the CNI configuration"), COREDNS],
     containerd_since: CONTAINERD_SINCE,
 };
+
+pub(super) const COREDNS: (&str, &str) = ("coredns", "CoreDNS 1.8.4 under the tag that kubeadm expects");
 
 /// From the Dockerfile of the base image that each release names.
 const CONTAINERD_SINCE: &[(Version, ContainerdRelease)] = &[
@@ -55,8 +53,19 @@ const MASKED_UNITS: [&str; 11] = [
     "systemd-sysctl.service",
 ];
 
-fn node(naming: Naming, NodeVersions { kubernetes, containerd }: NodeVersions) -> Recipe {
-    let enable = |unit: &str| links("etc/systemd/system/multi-user.target.wants", [unit], &format!("../{unit}"));
+fn node(naming: Naming, versions: NodeVersions) -> Recipe {
+    let version = vec![Item::Text { to: "kind/version".into(), text: format!("v{}\n", versions.kubernetes) }];
+    with_systemd(
+        naming,
+        versions,
+        NODE_SYSTEM,
+        [settings(versions.kubernetes), version, enable("containerd.service"), enable("kubelet.service")].concat(),
+    )
+}
+
+/// A node that boots this system, guards the host, and has containerd with the images that kubeadm needs.
+pub(super) fn with_systemd(naming: Naming, versions: NodeVersions, system: DebianPackages, own: Vec<Item>) -> Recipe {
+    let NodeVersions { kubernetes, containerd } = versions;
     // Debian's build of containerd looks for the plugins there.
     let debians_cni_folder =
         if containerd.is_debians() { links("usr/lib", ["cni"], "/opt/cni/bin") } else { Vec::new() };
@@ -68,23 +77,20 @@ fn node(naming: Naming, NodeVersions { kubernetes, containerd }: NodeVersions) -
             "Env": ["container=docker", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"],
         }),
         layers: vec![
-            Layer::Whole(Part::DebianSystem(NODE_SYSTEM)),
+            Layer::Whole(Part::DebianSystem(system)),
             layer([
                 kubernetes_programs(kubernetes, &["kubeadm", "kubectl", "kubelet"], "usr/bin"),
                 copy(&DEBIAN, "usr/lib/cni", &CNI_PLUGINS, "opt/cni/bin"),
             ]),
             layer([copy_as(&Part::Store(preloaded::images(kubernetes)), "", "var/lib/containerd")]),
             layer([containerd_programs(containerd, "usr/local/bin", "usr/local/bin"), debians_cni_folder]),
-            layer([
-                own_files("any-node"),
-                settings(kubernetes),
-                vec![Item::Text { to: "kind/version".into(), text: format!("v{kubernetes}\n") }],
-                enable("containerd.service"),
-                enable("kubelet.service"),
-                links("etc/systemd/system", MASKED_UNITS, "/dev/null"),
-            ]),
+            layer([own_files("any-node"), own, links("etc/systemd/system", MASKED_UNITS, "/dev/null")]),
         ],
     }
+}
+
+fn enable(unit: &str) -> Vec<Item> {
+    links("etc/systemd/system/multi-user.target.wants", [unit], &format!("../{unit}"))
 }
 
 /// The node's own files, as they suit this kubelet.

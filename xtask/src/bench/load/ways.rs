@@ -61,7 +61,7 @@ impl<'a> Track<'a> {
         start.args(["--publish", &format!("127.0.0.1:{port}:5000"), image]).output().await?;
         let address = format!("{}:5000", registry(bare));
         let trust = |node| store::of(node).route_pulls(tool.facts().registry_settings, &address, Route::PlainHttp);
-        try_join_all(nodes.iter().map(|node| node.output(trust(node)))).await?;
+        try_join_all(nodes.iter().filter_map(|node| Some(node.output(trust(node)?)))).await?;
         Ok(Self { bare, program, nodes, helper, port })
     }
 
@@ -89,7 +89,8 @@ impl<'a> Track<'a> {
                 };
                 let with_the_shim = format!("{}:{}", bare.folder.path().display(), bare.plan.search_path());
                 let command = tool.command(&request).map_err(|why| anyhow!(why.0))?;
-                command.envs(&tool.environment(self.helper.as_deref())).env("PATH", with_the_shim)
+                let images = provider::Images { helper: self.helper.as_deref(), ..bare.plan.nodes.images() };
+                command.envs(&tool.environment(&bare.plan.runtime, images)).env("PATH", with_the_shim)
             }
         };
         Ok(bare.placed(&command).output().await.map(drop)?)
