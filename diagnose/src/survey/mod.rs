@@ -108,9 +108,12 @@ pub(crate) async fn survey(cluster: &Cluster, hosts: &[Runtime], requests: &[Req
         survey.wanted.push(Wanted::new(&request.name, id.as_deref().map(content)));
     }
     if let Some(node) = nodes.first().filter(|_| !survey.foreign.is_empty()) {
-        let emulated = emulation::observe(node).await.unwrap_or_default();
+        let emulated = emulation::observe(node).await;
         let covers = |own: &str, platform: &str| format!("{platform}/").starts_with(&format!("{own}/"));
-        survey.foreign.retain(|_, platform| !emulated.iter().any(|own| covers(own, platform)));
+        // Where that cannot be told, a load may help.
+        survey
+            .foreign
+            .retain(|_, platform| emulated.as_ref().is_ok_and(|all| !all.iter().any(|own| covers(own, platform))));
     }
     survey.trace(cluster).await;
     survey.explain_other_content().await;

@@ -149,7 +149,8 @@ fn remarks(cell: &CellReport, check: &CheckReport) -> String {
     let lab = "loadproof's lab, which puts runtimes and nodes together from packages";
     lines.extend(cell.used_the_lab().then(|| format!("The {} nodes ran in {lab}.", cell.nodes)));
     lines.extend(cell.stand_ins.iter().map(|(part, instead)| format!("In place of {part} ran {instead}.")));
-    lines.extend(check.known_fault_details.iter().map(|fault| format!("To avoid it: {}.", fault.avoid)));
+    let with_a_way_round = check.known_fault_details.iter().filter(|fault| !fault.avoid.is_empty());
+    lines.extend(with_a_way_round.map(|fault| format!("To avoid it: {}.", fault.avoid)));
     markdown::escape(&lines.join(" ")) + "\n"
 }
 
