@@ -19,14 +19,13 @@ pub(super) const PACKAGING: Packaging = Packaging {
 
 fn node(naming: Naming, versions: NodeVersions) -> Recipe {
     // minikube writes the kubelet's unit itself. `guard-host` runs before systemd does, and so covers that one too.
-    let kinds_alone = ["kubelet", "kind/", "config.toml"];
+    let kinds_alone = ["kubelet", "default-cni", "config.toml"];
     let mut files = own_files("kind-node");
     files.retain(|file| matches!(file, Item::Text { to, .. } if !kinds_alone.iter().any(|part| to.contains(part))));
-    files.extend(own_files("minikube-node").into_iter().chain([Item::Scratch("kind")]));
+    files.extend(own_files("minikube-node"));
     // Where these are, minikube downloads none.
-    for name in ["kubeadm", "kubectl", "kubelet"] {
-        let folder = format!("var/lib/minikube/binaries/v{}", versions.kubernetes);
-        files.extend(links(&folder, [name], &format!("/usr/bin/{name}")));
-    }
+    let folder = format!("var/lib/minikube/binaries/v{}", versions.kubernetes);
+    files.extend(links(&folder, ["kubeadm"], "/usr/local/bin/kubeadm-for-old-coredns"));
+    files.extend(["kubectl", "kubelet"].map(|name| links(&folder, [name], &format!("/usr/bin/{name}"))).concat());
     kind::with_systemd(naming, versions, MINIKUBE_SYSTEM, files)
 }
