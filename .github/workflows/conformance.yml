@@ -78,6 +78,7 @@ jobs:
           rootless: ${{ matrix.rootless }}
           kind: ${{ matrix.kind }}
           k3d: ${{ matrix.k3d }}
+          minikube: ${{ matrix.minikube }}
           node-image: ${{ matrix.node-image }}
           loader: ${{ matrix.loader }}
           upgrade-controller: ${{ matrix.upgrade-controller }}

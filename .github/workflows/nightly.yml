@@ -20,6 +20,7 @@ jobs:
           - selftest --provider kind --runtime podman
           - selftest --provider k3d --runtime docker
           - selftest --provider k3d --runtime podman
+          - selftest --provider minikube --runtime docker
     runs-on: ubuntu-24.04
     timeout-minutes: 300
     steps:

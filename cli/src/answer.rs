@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 /// The flags that choose a cluster.
 #[derive(Debug, clap::Args)]
 pub(crate) struct ClusterFlags {
-    /// The kind or k3d cluster [default: the current context's, or else the only one]
+    /// The kind, k3d or minikube cluster [default: the current context's, or else the only one]
     #[arg(long, value_name = "NAME", conflicts_with = "context")]
     cluster: Option<String>,
     /// The kubeconfig context whose cluster is meant

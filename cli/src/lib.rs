@@ -1,4 +1,4 @@
-//! Proves that the image loaded into a kind or k3d cluster is the image that runs.
+//! Proves that the image loaded into a kind, k3d or minikube cluster is the image that runs.
 //!
 //! For your own tests, see [`testing`] and [`suite`]. The rest is the command line, which parses flags and prints.
 
@@ -36,7 +36,7 @@ pub use loadproof_model::{Error, Failure};
 use loadproof_model::{exit::Exit, text};
 pub use loadproof_scenarios::suite;
 
-/// Prove that the image loaded into a kind or k3d cluster is the image that runs, on every node.
+/// Prove that the image loaded into a kind, k3d or minikube cluster is the image that runs, on every node.
 #[derive(Debug, Parser)]
 #[command(name = "loadproof", bin_name = "loadproof", version)]
 #[command(after_help = examples(&["conformance --runtime podman", "load app:v1", "why deploy/web"]))]

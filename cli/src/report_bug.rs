@@ -1,4 +1,4 @@
-//! `loadproof report-bug`: a failed check as an issue for kind or k3d.
+//! `loadproof report-bug`: a failed check as an issue for kind, k3d or minikube.
 
 use std::path::PathBuf;
 

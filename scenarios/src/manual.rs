@@ -137,6 +137,7 @@ fn place(entry: &KnownFault) -> String {
         entry.image_store.map(|store| format!("with the {store} image store")),
         entry.containerd.as_ref().map(|range| format!("with containerd `{range}`")),
         entry.node_image.as_ref().map(|image| format!("with the node image `{image}`")),
+        entry.loader.as_ref().map(|loader| format!("with `--loader '{loader}'`")),
         entry.intermittent.then(|| "(not every time)".to_owned()),
         entry.unverified.then(|| "(**taken from the report and not yet run**)".to_owned()),
     ];

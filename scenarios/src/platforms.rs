@@ -29,6 +29,7 @@ pub(crate) fn scenario() -> Scenario {
                 "an image for another architecture alone is diagnosed",
                 wrong_architecture,
             )
+            .requiring(Capability::ForeignImages)
             .of_archives()
             .provoking([FindingId::WrongPlatform]),
         ],

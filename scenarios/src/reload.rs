@@ -1,5 +1,6 @@
 //! Loading a tag again, with new content or the same.
 
+use loadproof_cluster::command::Command;
 use serde_json::json;
 
 use crate::prelude::*;
@@ -28,6 +29,9 @@ pub(crate) fn scenario() -> Scenario {
                 while_running,
             )
             .catching(Saboteur::KeepOld),
+            Check::new("same-size-and-date", "a rebuilt archive loads although its name, size and date are the same", same_size_and_date)
+                .of_archives()
+                .catching(Saboteur::KeepOld),
             Check::new("same-twice", "loading an image a second time succeeds and leaves it whole", same_twice)
                 .catching(Saboteur::LieWithExit1),
         ],
@@ -70,6 +74,19 @@ async fn while_running(trial: Trial) -> Outcome {
     outcome
 }
 
+async fn same_size_and_date(trial: Trial) -> Outcome {
+    let (old, new) = two_builds(&trial);
+    // Its own name, so that no other check's archive takes its place on a node in between.
+    let name = trial.fixtures().path("app.tar").replace('/', "-");
+    for (folder, build, load) in [("old", &old, trial.prepare(&old)), ("new", &new, trial.load(&new))] {
+        let file = trial.host().write(&format!("{folder}/{name}"), Archive::docker(build)).await?;
+        // Through a command, so that the reproducer does it too.
+        trial.host().run(Command::of(["touch", "-t", "200001010000", &file])).await?;
+        load.from([&file]).await?;
+    }
+    Ok(())
+}
+
 async fn same_twice(trial: Trial) -> Outcome {
     let images = [trial.image("app")];
     trial.prepare(&images).await?;
@@ -77,4 +94,4 @@ async fn same_twice(trial: Trial) -> Outcome {
 }
 
 #[cfg(test)]
-crate::live::rstest_cases!(new_content, back_again, while_running, same_twice);
+crate::live::rstest_cases!(new_content, back_again, while_running, same_size_and_date, same_twice);

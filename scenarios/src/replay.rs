@@ -85,7 +85,7 @@ fn lose_all(attempt: &mut Attempt) {
 
 #[rstest]
 fn every_check_of_every_cell_is_recorded(
-    #[values("kind-docker", "kind-podman", "k3d-docker", "k3d-podman")] name: &str,
+    #[values("kind-docker", "kind-podman", "k3d-docker", "k3d-podman", "minikube-docker")] name: &str,
 ) {
     let CellRecord { cell, checks } = run(name);
     let ids = BTreeSet::from_iter(crate::suite().cases(cell.provider, cell.runtime).iter().map(Case::id));

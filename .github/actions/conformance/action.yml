@@ -1,15 +1,17 @@
 name: loadproof conformance
-description: Proves that images loaded into a kind or k3d cluster are the images that run. For Linux runners.
+description: Proves that images loaded into a kind, k3d or minikube cluster are the images that run. For Linux runners.
 
 inputs:
   kind:
     description: The candidate kind, as a path or a version.
   k3d:
     description: The candidate k3d, as a path or a version.
+  minikube:
+    description: The candidate minikube, as a path or a version.
   node-image:
     description: The candidate node image. Without it, the provider's own default is used, never the lab's.
   provider:
-    description: kind or k3d. Without it, those for which a candidate is given, or else both.
+    description: kind, k3d or minikube. Without it, those for which a candidate is given, or else kind and k3d.
   runtime:
     description: docker or podman.
     default: docker
@@ -97,6 +99,7 @@ runs:
       env:
         INPUT_KIND: ${{ inputs.kind }}
         INPUT_K3D: ${{ inputs.k3d }}
+        INPUT_MINIKUBE: ${{ inputs.minikube }}
         INPUT_NODE_IMAGE: ${{ inputs.node-image }}
         INPUT_PROVIDER: ${{ inputs.provider }}
         INPUT_RUNTIME: ${{ inputs.runtime }}

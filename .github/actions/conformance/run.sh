@@ -12,9 +12,13 @@ flag provider "$INPUT_PROVIDER"
 if [[ -z $INPUT_PROVIDER ]]; then
   flag provider "${INPUT_KIND:+kind}"
   flag provider "${INPUT_K3D:+k3d}"
+  flag provider "${INPUT_MINIKUBE:+minikube}"
+  # GitHub's runners come with a minikube, which nobody has asked for.
+  [[ -n $INPUT_KIND$INPUT_K3D$INPUT_MINIKUBE ]] || flag provider kind,k3d
 fi
 flag kind "$INPUT_KIND"
 flag k3d "$INPUT_K3D"
+flag minikube "$INPUT_MINIKUBE"
 flag node-image "$INPUT_NODE_IMAGE"
 [[ -n $INPUT_NODE_IMAGE ]] || flag nodes "${LOADPROOF_NODES:-upstream}"
 set -f

@@ -161,6 +161,34 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// `minikube start` with two nodes, and only the flags that the lab's nodes need.
+    pub async fn minikube() -> Result<Self> {
+        let name = unique("minikube");
+        let cluster = Self { name: name.clone(), cleanup: vec![Command::of(["minikube", "-p", &name, "delete"])] };
+        let start = ["minikube", "-p", &name, "start", "--nodes=2", "--driver", &runtime(), "--cache-images=false"];
+        let nodes = ["--container-runtime=containerd", "--base-image", &env::var("LOADPROOF_MINIKUBE_NODE")?];
+        run(&[&start[..], &nodes].concat()).await?;
+        run(&["kubectl", "wait", "--for=create", "serviceaccount/default", "--timeout=120s"]).await?;
+        Ok(cluster)
+    }
+
+    /// A stand-in for a minikube node with Docker: its labels and files, and the socket of a Docker outside it.
+    pub async fn with_docker_in_its_node() -> Result<Self> {
+        let name = unique("minikube");
+        let cluster = Self { name: name.clone(), cleanup: vec![Command::of(["podman", "rm", "-fvt0", &name])] };
+        fs::write(file("crictl.yaml"), "runtime-endpoint: unix:///var/run/cri-dockerd.sock\n")?;
+        Command::of(["podman", "run", "--detach", "--name", &name, "--network=none", "--entrypoint=sleep"])
+            .args(["--tmpfs=/run/loadproof:exec", "--label=role.minikube.sigs.k8s.io="])
+            .arg(format!("--label=name.minikube.sigs.k8s.io={name}"))
+            .arg(format!("--volume={}:/etc/crictl.yaml:ro", file("crictl.yaml").display()))
+            .arg(format!("--volume={}:/usr/bin/docker:ro", env::var("NODES_DOCKER")?))
+            .arg(format!("--volume={}:/run/docker.sock", env::var("NODES_SOCKET")?))
+            .args([&env::var("LOADPROOF_KIND_NODE")?, "600"])
+            .output()
+            .await?;
+        Ok(cluster)
+    }
+
     /// One k3d server with k3d's own threshold for collection, and no context.
     pub async fn k3d() -> Result<Self> {
         Self::k3d_with(&[]).await

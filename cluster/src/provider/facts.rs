@@ -16,6 +16,8 @@ pub enum Capability {
     AirGapFolder,
     /// An image that its nodes need at start can be given another name before they do.
     ChosenPreloads,
+    /// Its loader stores an image for another processor, if the nodes' store takes it.
+    ForeignImages,
 }
 
 /// Where a node keeps a log.

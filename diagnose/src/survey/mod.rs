@@ -31,7 +31,7 @@ pub(crate) use self::{nearest::Kinship, sources::Source};
 use crate::answer::or_tell;
 
 /// Said wherever an answer rests on the API alone.
-pub(crate) const API_ONLY: &str = "the nodes are not kind or k3d containers on this machine, so only the API was asked, \
+pub(crate) const API_ONLY: &str = "the nodes are not kind, k3d or minikube containers on this machine, so only the API was asked, \
     which tells less: a node's status has no IDs, lags by up to 30 s, and stops at 50 images and 5 names for each";
 
 const SAVES_AT_ONCE: usize = 4;

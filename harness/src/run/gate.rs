@@ -32,7 +32,7 @@ pub struct Args {
     /// The TOML file that names the required cells and scenarios
     #[arg(long, value_name = "FILE")]
     policy: PathBuf,
-    /// The kind or k3d that is to be released; reports about any other are refused. May be repeated
+    /// The kind, k3d or minikube that is to be released; reports about any other are refused. May be repeated
     #[arg(long = "candidate", value_name = "FILE")]
     candidates: Vec<PathBuf>,
     /// A project's own known faults, which the runs need not have had; may be repeated

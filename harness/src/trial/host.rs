@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use anyhow::{Context, Result};
@@ -50,7 +51,9 @@ impl<'a> Host<'a> {
     pub async fn write(&self, file: &str, archive: Archive) -> Outcome<String> {
         let path = self.folder().join(file);
         fs::create_dir_all(path.parent().unwrap_or(self.folder()))?;
-        tokio::task::spawn_blocking(move || archive.write(&path)).await??;
+        let path = tokio::task::spawn_blocking(move || archive.write(&path).map(|()| path)).await??;
+        // The kernel's clock for files is coarse, and minikube takes archives of one name, size and date for one.
+        File::open(path)?.set_modified(SystemTime::now())?;
         Ok(file.to_owned())
     }
 

@@ -36,7 +36,7 @@ pub struct Policy {
 pub struct RequiredCell {
     /// Its name in reports.
     pub name: String,
-    /// kind or k3d.
+    /// kind, k3d or minikube.
     pub provider: ProviderKind,
     /// Docker or podman.
     pub runtime: RuntimeKind,

@@ -39,6 +39,8 @@ pub struct KnownFault {
     /// The images that it spares, each by the last part of its repository's path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) must_arrive: Vec<String>,
+    /// How many images a node may lack at most, where it is chance which.
+    pub(crate) most_lost: Option<usize>,
     /// How many of the check's loads must still bring all of their images.
     pub(crate) good_loads: Option<usize>,
     /// A check that differs only in what sets the fault off, and passes.
@@ -73,7 +75,7 @@ pub struct KnownFault {
     /// Where the node image comes from.
     pub(crate) nodes: Option<NodeOrigin>,
     /// The `--loader` command that has it. Without this key, an entry holds for the provider's own loaders only.
-    pub(crate) loader: Option<String>,
+    pub loader: Option<String>,
 }
 
 /// Something in the engine's events that gives a race away.
@@ -134,6 +136,8 @@ impl KnownFault {
             Some(format!("the kubelet did not say {words:?} of each container"))
         } else if let Some(role) = self.must_arrive.iter().find(is_lost) {
             Some(format!("the image `{role}`, which that spares, did not arrive"))
+        } else if let Some(most) = self.most_lost.filter(|most| most_lost_on_a_node(check) > *most) {
+            Some(format!("a node lacks more than {}", text::count(most, "image")))
         } else {
             let least = self.good_loads.filter(|least| good_loads < *least)?;
             Some(format!("{} brought every image, and that spares at least {least}", text::count(good_loads, "load")))
@@ -158,6 +162,11 @@ impl KnownFault {
             ..Self::default()
         }
     }
+}
+
+fn most_lost_on_a_node(check: &CheckReport) -> usize {
+    let lost = || check.findings.iter().filter(|finding| finding.id == FindingId::Missing);
+    lost().map(|one| lost().filter(|other| other.node == one.node).count()).max().unwrap_or(0)
 }
 
 /// The release that a build belongs to: `v0.34.0-alpha+1f2e`, `1.7.24~ds1` and `2.0.5-k3s1` lose their ends.

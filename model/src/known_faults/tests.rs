@@ -101,6 +101,8 @@ fn of_a_pod(said: &str) -> Finding {
 #[case(&race("must-arrive = ['d']"), failed(vec![lost("x.test/d/a:v1")], 1), true)]
 #[case(&race("must-arrive = ['d']"), failed(vec![lost("x.test/c/a:v1"), lost("x.test/c/d:v1")], 1), false)]
 #[case(&race("must-arrive = ['d']"), with(&[LoadFailed], 1), false)]
+#[case(&race("most-lost = 1"), failed(vec![lost("a").on("one"), lost("b").on("other")], 1), true)]
+#[case(&race("most-lost = 1"), failed(vec![lost("a").on("one"), lost("b").on("one")], 1), false)]
 #[case(&race("good-loads = 1"), with(&[LoadFailed, FalseSuccess], 3), true)]
 #[case(&race("good-loads = 1"), with(&[LoadFailed, FalseSuccess], 2), false)]
 #[case(&race("kubelet-says = 'import-'"), failed(vec![of_a_pod("no import-1"), lost("app")], 1), true)]

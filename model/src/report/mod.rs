@@ -101,7 +101,7 @@ pub struct Shard {
 /// One provider at one version on one runtime, with one node image.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CellReport {
-    /// kind or k3d.
+    /// kind, k3d or minikube.
     pub provider: ProviderKind,
     /// The provider's version.
     pub provider_version: String,

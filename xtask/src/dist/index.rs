@@ -35,8 +35,8 @@ pub(super) fn write(out: &Path, repository: &str) -> Result<()> {
     let spec = json!({
         "version": format!("v{VERSION}"),
         "homepage": repository,
-        "shortDescription": "Load and verify images in kind and k3d clusters",
-        "description": "Loads images into a kind or k3d cluster, proves that they are on every node, and says why a pod does not get its image.",
+        "shortDescription": "Load and verify images in kind, k3d and minikube",
+        "description": "Loads images into a kind, k3d or minikube cluster, proves that they are on every node, and says why a pod does not get its image.",
         "platforms": platforms,
     });
     let manifest = json!({

@@ -27,9 +27,11 @@ pub(super) const PROGRAM: &str = "loadproof_scenarios";
 pub(super) const PART: &str = "the cell ";
 
 pub(super) async fn run(args: &Args, programs: &Programs, tally: &mut Tally) {
-    let (providers, runtimes) = (args.choices.chosen_providers(), &args.choices.runtimes);
+    let Choices { providers, programs: named, runtimes, .. } = &args.choices;
+    let is_for_all = providers.is_empty() && named.0.is_empty();
     let is_chosen = |cell: &&TestCell| {
-        providers.contains(&cell.provider) && (runtimes.is_empty() || runtimes.contains(&cell.runtime))
+        (is_for_all || args.choices.chosen_providers().contains(&cell.provider))
+            && (runtimes.is_empty() || runtimes.contains(&cell.runtime))
     };
     for cell in CELLS.iter().filter(is_chosen) {
         let cases = cell.cases(&args.scenarios, args.long);
@@ -37,7 +39,7 @@ pub(super) async fn run(args: &Args, programs: &Programs, tally: &mut Tally) {
             let has_sidecars = cases.iter().any(|case| !case.check.sidecars.is_empty());
             let needs: &[Sidecar] = if has_sidecars { &[Sidecar::Registry, Sidecar::Proxy] } else { &[] };
             let prepared = setup::prepare(&choices_for(cell, &args.choices)?, needs).await?;
-            let outcome = match prepared.cells.iter().find(|plan| plan.provider.kind == cell.provider) {
+            let outcome = match prepared.cells.first() {
                 Some(plan) => run_cell(cell, plan, &cases, programs).await,
                 None => Err(anyhow::anyhow!(prepared.errors.join("\n"))),
             };
@@ -53,11 +55,12 @@ pub(super) async fn run(args: &Args, programs: &Programs, tally: &mut Tally) {
 fn choices_for(cell: &TestCell, typed: &Choices) -> Result<Choices> {
     let mut choices = typed.clone();
     if let Some(older) = cell.older {
-        let flags = format!("test --nodes lab --runtime-from lab --provider {} {older}", cell.provider);
+        let flags = format!("test --nodes lab --runtime-from lab {older}");
         let matches = Choices::augment_args(clap::Command::new("test")).try_get_matches_from(flags.split(' '))?;
         choices = Choices::from_arg_matches(&matches)?;
     }
-    (choices.runtimes, choices.no_setup) = (vec![cell.runtime], typed.no_setup);
+    choices.programs.0.retain(|provider, _| *provider == cell.provider);
+    (choices.providers, choices.runtimes, choices.no_setup) = (vec![cell.provider], vec![cell.runtime], typed.no_setup);
     Ok(choices)
 }
 

@@ -2,7 +2,7 @@
 
 use loadproof_harness::catalogue::Case;
 use loadproof_model::cell::{
-    ProviderKind::{self, K3d, Kind},
+    ProviderKind::{self, K3d, Kind, Minikube},
     RuntimeKind::{self, Docker, Podman},
 };
 
@@ -15,7 +15,7 @@ pub(super) struct TestCell {
     runs: &'static [&'static str],
 }
 
-pub(super) const CELLS: [TestCell; 6] = [
+pub(super) const CELLS: [TestCell; 7] = [
     TestCell {
         provider: Kind,
         runtime: Docker,
@@ -66,6 +66,17 @@ pub(super) const CELLS: [TestCell; 6] = [
         runtime: Podman,
         older: None,
         runs: &["multi-image-merge/batch", "platforms/sparse-index", "many-at-once/sixty-images"],
+    },
+    TestCell {
+        provider: Minikube,
+        runtime: Docker,
+        older: None,
+        runs: &[
+            "exit-status",
+            "archive-formats/same-base-name",
+            "names/colon-or-underscore",
+            "reload/same-size-and-date",
+        ],
     },
     TestCell {
         provider: Kind,
@@ -141,8 +152,8 @@ mod tests {
             serde_json::from_value(cell).unwrap()
         };
         let faults = loadproof_scenarios::suite().expectations(&[]).unwrap().known_faults;
-        // The others need an upstream node image.
-        for fault in faults.iter().filter(|fault| fault.node_image.is_none()) {
+        // The others need an upstream node image, or a `--loader`, with which `live_minikube.rs` shows them.
+        for fault in faults.iter().filter(|fault| fault.node_image.is_none() && fault.loader.is_none()) {
             let shows =
                 |cell: &TestCell| ids(cell).iter().any(|id| faults.expected(&described(cell), id).contains(&fault));
             let may_strike = |cell: &TestCell| fault.checks == ["*"] && fault.holds_in(&described(cell));

@@ -53,6 +53,7 @@ impl Provider for K3d {
                 Capability::AddNode,
                 Capability::AirGapFolder,
                 Capability::ChosenPreloads,
+                Capability::ForeignImages,
             ],
             is_always_run: true,
             repository: "k3d-io/k3d",

@@ -41,7 +41,12 @@ impl Loader for Kind {
 impl Provider for Kind {
     fn facts(&self) -> &'static Facts {
         &Facts {
-            capabilities: &[Capability::ChosenNodes, Capability::Services, Capability::ChosenPreloads],
+            capabilities: &[
+                Capability::ChosenNodes,
+                Capability::Services,
+                Capability::ChosenPreloads,
+                Capability::ForeignImages,
+            ],
             is_always_run: true,
             repository: "kubernetes-sigs/kind",
             bug_form: BugForm {

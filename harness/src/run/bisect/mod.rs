@@ -26,7 +26,7 @@ use crate::setup::{Programs, words::word};
 /// What `git bisect run` takes for "skip this commit".
 const GIT_SKIP: Exit = Exit::Foreign(125);
 
-/// Find the first release of kind or k3d that fails a scenario
+/// Find the first release of kind, k3d or minikube that fails a scenario
 #[derive(Debug, clap::Args)]
 #[command(group(ArgGroup::new("what").args(["scenario", "check"]).multiple(true).required(true)), mut_args(for_a_step))]
 pub struct Args {
