@@ -31,13 +31,15 @@ fn a_minikube_that_was_started_by_hand_needs_no_flag() {
 
 #[tokio::test]
 #[ignore = "needs root: run cargo xtask test"]
-async fn cache_add_keeps_the_first_build() {
+async fn a_run_finds_that_cache_add_keeps_the_first_build_and_leaves_the_users_files_alone() {
     let folder = live::folder("cache-add");
     let flags = "--provider minikube --runtime docker --nodes lab --runtime-from lab --check reload/new-content";
     let run = Command::of([LOADPROOF, "conformance", "--loader", "minikube -p {cluster} cache add {images}"]);
-    let run = run.args(flags.split(' ')).args(["--out", "out"]).dir(folder).without_env("GITHUB_ACTIONS");
+    let run = run.args(flags.split(' ')).args(["--out", "out"]).dir(&folder).without_env("GITHUB_ACTIONS");
+    let run = run.env("MINIKUBE_HOME", folder.join("users-own")).env("KUBECONFIG", folder.join("users-own/config"));
     let said = run.deadline(Duration::from_secs(1200)).output().await.unwrap();
     assert!(said.contains("minikube-cache-add (1 check)"), "{said}");
+    assert!(!folder.join("users-own").exists());
 }
 
 /// No engine may run in a container here, and the lab has no cri-dockerd. So the node is a stand-in with no kubelet:

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use loadproof_model::cell::{NodeOrigin, ProviderKind};
 use serde::{Deserialize, Serialize};
 
-use crate::{provider::Images, runtime::Runtime};
+use crate::runtime::Runtime;
 
 /// One provider at one version on one runtime, with one node image. The runtime already holds every image named here.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,6 +48,15 @@ pub struct Nodes {
     pub lab_reason: Option<String>,
     /// Parts that are not the real thing, each with what it is instead.
     pub stand_ins: BTreeMap<String, String>,
+}
+
+/// The images that a provider must be told of in each call.
+#[derive(Clone, Copy, Debug)]
+pub struct Images<'a> {
+    /// Its helper, if it has one.
+    pub helper: Option<&'a str>,
+    /// The node image, if it is the lab's.
+    pub lab_node: Option<&'a str>,
 }
 
 /// Stock programs that run beside a cluster. `Err` says why one cannot be had.

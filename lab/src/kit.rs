@@ -12,7 +12,8 @@ use futures::future::try_join_all;
 use loadproof_cluster::{
     cache::{self, Cache},
     command::Command,
-    provider::{self, Draft, Images, Provider},
+    plan::Images,
+    provider::{self, Draft, Provider},
     runtime::Runtime,
 };
 use loadproof_model::cell::ProviderKind;

@@ -239,7 +239,6 @@ fn every_snapshot_is_a_live_listing_unless_no_cell_passes_its_check() {
         "host-setup/no-docker-program.snap",
         "host-setup/socket-elsewhere.snap",
         "names/short-name-in-oci.snap",
-        "platforms/sparse-index.snap",
     ];
     assert_eq!(Vec::from_iter(unseen), passed_by_none);
 }

@@ -66,15 +66,6 @@ impl Recipe {
     }
 }
 
-/// The images that a provider must be told of in each call.
-#[derive(Clone, Copy, Debug)]
-pub struct Images<'a> {
-    /// Its helper, if it has one.
-    pub helper: Option<&'a str>,
-    /// The node image, if it is the lab's.
-    pub lab_node: Option<&'a str>,
-}
-
 /// A copy of the provider's helper image that knows where the runtime's socket is.
 #[derive(Clone, Debug)]
 pub struct HelperWithSocket {

@@ -16,13 +16,13 @@ use loadproof_model::cell::{ProviderKind, RuntimeKind};
 use strum::VariantArray;
 
 pub use self::{
-    blueprint::{Blueprint, HelperWithSocket, Images, KUBECONFIG, Recipe},
+    blueprint::{Blueprint, HelperWithSocket, KUBECONFIG, Recipe},
     facts::{BugForm, Capability, Facts, Log, Topic},
 };
 use crate::{
     command::{Command, Environment},
     loader::{LoadMode, Loader},
-    plan::CellPlan,
+    plan::{CellPlan, Images},
     runtime::{
         Runtime,
         discovery::{self, Obstacle},

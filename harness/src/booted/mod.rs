@@ -24,8 +24,8 @@ use loadproof_cluster::{
     cluster::Cluster,
     command::Command,
     node::Node,
-    plan::CellPlan,
-    provider::{self, Blueprint, HelperWithSocket, Images, KUBECONFIG, Provider, Recipe},
+    plan::{CellPlan, Images},
+    provider::{self, Blueprint, HelperWithSocket, KUBECONFIG, Provider, Recipe},
     wait,
 };
 use loadproof_model::{cell::ProviderKind, known_faults::release_of, witness::status::DEFAULT_MOST_IMAGES};

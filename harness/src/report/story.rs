@@ -145,7 +145,7 @@ pub(super) fn caveats(report: &Report) -> Vec<String> {
     lines.extend(report.errors.iter().map(|error| format!("error: {error}")));
     if report.cells.iter().any(|cell| cell.nodes == NodeOrigin::Lab) {
         lines.push(
-            "The nodes were built from packages, so this says nothing about kindest/node or rancher/k3s.".to_owned(),
+            "The nodes were built from packages, so this says nothing about the providers' own node images.".to_owned(),
         );
     } else if report.cells.iter().any(CellReport::used_the_lab) {
         lines.push("The container runtime was one that loadproof set up, and not your own.".to_owned());

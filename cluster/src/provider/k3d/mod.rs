@@ -11,14 +11,13 @@ use loadproof_model::cell::{ProviderKind, RuntimeKind};
 
 use self::create::kubelet_flags;
 use super::{
-    Blueprint, BugForm, Capability, Draft, Facts, HelperWithSocket, Images, Log, Provider, Recipe, Topic, program,
-    words,
+    Blueprint, BugForm, Capability, Draft, Facts, HelperWithSocket, Log, Provider, Recipe, Topic, program, words,
 };
 use crate::{
     command::{Command, Environment},
     loader::{Loader, Request, Unsupported},
     patience,
-    plan::CellPlan,
+    plan::{CellPlan, Images},
     runtime::{
         Runtime,
         discovery::{Obstacle, lacks_delegation},

@@ -8,11 +8,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use loadproof_model::cell::{ProviderKind, RuntimeKind};
 
-use super::{Blueprint, BugForm, Capability, Facts, Images, Log, Provider, Recipe, Topic, program, words};
+use super::{Blueprint, BugForm, Capability, Facts, Log, Provider, Recipe, Topic, program, words};
 use crate::{
     command::{Command, Environment},
     loader::{Loader, Request, Unsupported},
-    plan::CellPlan,
+    plan::{CellPlan, Images},
     runtime::Runtime,
 };
 

@@ -28,7 +28,7 @@ fn section(series: &Series) -> Markup {
         p.muted {
             (text::count(series.releases.len(), "release")) ". Each fault is placed by the releases that were run."
             @if series.releases.iter().any(|cell| cell.used_the_lab()) {
-                " The lab was used, and lab nodes say nothing about kindest/node or rancher/k3s."
+                " The lab was used, and lab nodes say nothing about the providers' own node images."
             }
         }
         @if episodes.is_empty() { p { "No check failed in any release." } }

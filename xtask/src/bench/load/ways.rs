@@ -89,7 +89,8 @@ impl<'a> Track<'a> {
                 };
                 let with_the_shim = format!("{}:{}", bare.folder.path().display(), bare.plan.search_path());
                 let command = tool.command(&request).map_err(|why| anyhow!(why.0))?;
-                let images = provider::Images { helper: self.helper.as_deref(), ..bare.plan.nodes.images() };
+                let images =
+                    loadproof_cluster::plan::Images { helper: self.helper.as_deref(), ..bare.plan.nodes.images() };
                 command.envs(&tool.environment(&bare.plan.runtime, images)).env("PATH", with_the_shim)
             }
         };
