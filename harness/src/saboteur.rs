@@ -2,7 +2,10 @@
 //!
 //! Most run the real loader and then do on the nodes what a faulty one would have left there.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use loadproof_cluster::{command::Command, node::Node, store};
@@ -15,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
-use crate::fixture::{Archive, Image};
+use crate::fixture::{Archive, Fixture, Image};
 
 /// Prints the folder of the unpacked layer whose marker holds `$2`, among those that match `$1`.
 const FIND_LAYER: &str = r#"file=$(grep -lxF "$2" $1/marker | head -n 1) && echo "${file%/marker}""#;
@@ -105,7 +108,17 @@ pub(crate) struct Scene<'a> {
     pub(crate) nodes: &'a [Node],
     pub(crate) images: &'a [Image],
     pub(crate) wanted: &'a [Wanted],
+    /// All that the check has made.
+    pub(crate) fixtures: Vec<Fixture>,
     pub(crate) folder: &'a Path,
+}
+
+impl Scene<'_> {
+    fn archive_of(&self, image: Image) -> Result<PathBuf> {
+        let path = self.folder.join("saboteurs.tar");
+        Archive::oci(&[image]).write(&path)?;
+        Ok(path)
+    }
 }
 
 impl Saboteur {
@@ -174,8 +187,16 @@ impl Saboteur {
                 }
                 Self::Merge => vec![tag(other()?.1, name)],
                 Self::KeepOld => {
-                    let old = scene.wanted.iter().find_map(|one| Some((one.lookup_name(), one.earlier.last()?)));
-                    old.map(|(name, old)| tag(&old.id, &name)).into_iter().collect()
+                    match scene.wanted.iter().find_map(|one| Some((one.lookup_name(), one.earlier.last()?))) {
+                        Some((name, old)) if seen.names.contains(&old.id) => vec![tag(&old.id, &name)],
+                        // minikube removes the old image before it loads the new one.
+                        Some((name, old)) => {
+                            let old =
+                                scene.fixtures.iter().find(|fixture| fixture.id() == old.id).context("no fixture")?;
+                            vec![store.import().stdin(scene.archive_of(old.named(name))?)]
+                        }
+                        None => Vec::new(),
+                    }
                 }
                 Self::CutName => vec![tag(id, &name[..name.len() - 1]), remove(name)],
                 Self::Rename => {
@@ -183,10 +204,8 @@ impl Saboteur {
                     vec![tag(id, &format!("localhost/elsewhere/{path}")), remove(name)]
                 }
                 Self::OtherPlatform => {
-                    let archive = scene.folder.join("other-platform.tar");
                     let foreign = last.fixture.for_architecture(last.fixture.architecture().other());
-                    Archive::oci(&[foreign.named(name)]).write(&archive)?;
-                    vec![store.import_foreign().stdin(archive)]
+                    vec![store.import_foreign().stdin(scene.archive_of(foreign.named(name))?)]
                 }
                 Self::DeleteLayer => match seen.details.get(name) {
                     Some(arrived) => store.delete_top_layer(node, &arrived.target, id).await?,

@@ -27,6 +27,7 @@ pub(crate) fn scenario() -> Scenario {
             missing_beside_good,
         ),
         Check::new("gone-from-host", "a name that the host no longer has is refused, and stays on the nodes", gone_from_host),
+        Check::new("invalid-name", "a name that no image can have is refused", invalid_name),
         Check::new("stopped-node", "a load that cannot reach a node fails", stopped_node).alone(),
         Check::new("full-disk", "a load onto a node whose disk is full fails", full_disk).alone(),
     ];
@@ -96,6 +97,11 @@ async fn gone_from_host(trial: Trial) -> Outcome {
     trial.load(&[]).from([earlier.name]).must_refuse().await
 }
 
+async fn invalid_name(trial: Trial) -> Outcome {
+    load_an_earlier_image(&trial).await?;
+    trial.load(&[]).from([format!("example.test/{}:v1", trial.fixtures().path("CAPITALS"))]).must_refuse().await
+}
+
 async fn stopped_node(trial: Trial) -> Outcome {
     let worker = trial.nodes().a_worker()?;
     load_an_earlier_image(&trial).await?;
@@ -158,6 +164,7 @@ crate::live::rstest_cases!(
     no_manifest,
     missing_beside_good,
     gone_from_host,
+    invalid_name,
     stopped_node,
     full_disk,
     standard_input,

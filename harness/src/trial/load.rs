@@ -25,7 +25,7 @@ use super::{Outcome, Stop, Trial, bulk::Bulk, observe::Depth, reproduce::Step};
 use crate::{
     fixture::{Archive, Image},
     job::CellState,
-    saboteur::{Saboteur, Scene},
+    saboteur::Saboteur,
 };
 
 /// After this many loads have hung, the rest of the cell is not made to wait for the same deadline.
@@ -310,7 +310,7 @@ impl Load {
         let before = trial.ledger().wanted.clone();
         let wanted = self.wanted(&before);
         let nodes = trial.cluster().nodes();
-        let scene = Scene { nodes: &nodes, images: &self.images, wanted: &wanted, folder: trial.host().folder() };
+        let scene = trial.scene(&nodes, &self.images, &wanted);
         let sabotage = match self.saboteur() {
             Some(saboteur) => {
                 saboteur.sabotage(&scene).await.with_context(|| format!("the saboteur {saboteur} could not strike"))

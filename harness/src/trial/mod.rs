@@ -28,7 +28,10 @@ use std::{
 };
 
 use anyhow::Context;
-use loadproof_cluster::loader::{Input, LoadMode};
+use loadproof_cluster::{
+    loader::{Input, LoadMode},
+    node::Node,
+};
 
 pub use self::{load::Load, subjects::*};
 
@@ -47,7 +50,7 @@ use crate::{
     fixture::{Fixture, Image, Shape},
     job::CellState,
     report::Span,
-    saboteur::{Mode, Saboteur},
+    saboteur::{Mode, Saboteur, Scene},
 };
 
 /// What a check's function returns.
@@ -251,6 +254,10 @@ impl Trial {
 
     fn saboteur(&self) -> Option<Saboteur> {
         if let Mode::Sabotaged(saboteur) = self.state.variant.mode { Some(saboteur) } else { None }
+    }
+
+    fn scene<'a>(&'a self, nodes: &'a [Node], images: &'a [Image], wanted: &'a [Wanted]) -> Scene<'a> {
+        Scene { nodes, images, wanted, fixtures: self.log().fixtures.clone(), folder: &self.state.folder }
     }
 
     fn ledger(&self) -> RefMut<'_, Ledger> {

@@ -20,7 +20,7 @@ use loadproof_model::{
 use super::{Outcome, Registries, Stop, observe::Depth};
 use crate::{
     fixture::{Archive, Image},
-    saboteur::{Saboteur, Scene},
+    saboteur::Saboteur,
     sidecar::{Proxy, Registry},
 };
 
@@ -121,7 +121,7 @@ impl Registries<'_> {
             self.ledger().wanted.iter().cloned().partition(|one| one.name == image.name);
         wanted.push(Wanted { earlier: earlier.into_iter().filter_map(|one| one.content).collect(), ..image.into() });
         if let Some(saboteur) = self.saboteur() {
-            saboteur.sabotage(&Scene { nodes: &nodes, images, wanted: &wanted, folder: self.host().folder() }).await?;
+            saboteur.sabotage(&self.scene(&nodes, images, &wanted)).await?;
         }
         self.examine(wanted, None, Depth::StoreAndPod).await
     }

@@ -152,8 +152,8 @@ impl Provider for K3d {
     }
 
     /// An import sleeps for seconds, and must not run twice at once in a cluster.
-    fn gains_from_a_twin(&self, runtime: RuntimeKind) -> bool {
-        !self.needs_a_quiet_engine(runtime)
+    fn gains_from_a_twin(&self, _runtime: RuntimeKind) -> bool {
+        true
     }
 
     fn helper_image(&self, version: &str) -> Option<String> {
