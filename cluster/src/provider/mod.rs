@@ -86,7 +86,7 @@ pub trait Provider: Loader {
     }
 
     /// Whether its loads mostly wait, so that checks end sooner when they are spread over two clusters.
-    fn gains_from_a_twin(&self, _runtime: RuntimeKind) -> bool {
+    fn gains_from_a_twin(&self) -> bool {
         false
     }
 

@@ -1,15 +1,20 @@
 //! Waits for a cluster that a check has restarted or grown.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use loadproof_cluster::{
     cluster::{State, is_ready},
     node::Node,
-    store, wait,
+    patience, store, wait,
     witness::collection::kubelet_config,
 };
 
 use super::{BootedCluster, READY_LIMIT, await_nodes};
+
+/// Until a node has told its new address, the API server dials the old one, and would give up only after 30 s.
+const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 
 impl BootedCluster {
     /// Waits until every node can run pods again. `Ready` alone may be left over from before a restart.
@@ -17,7 +22,7 @@ impl BootedCluster {
         for node in self.nodes() {
             wait::until(&format!("{} to come back", node.name), READY_LIMIT, || async {
                 store::of(&node).images(&node).await?;
-                kubelet_config(&self.client, &node.name).await
+                patience::timeout(ANSWER_LIMIT, kubelet_config(&self.client, &node.name)).await?
             })
             .await?;
         }

@@ -70,7 +70,7 @@ impl Cell {
         let CellState { plan, settings, loader, .. } = &*self.shared;
         let is_plain = loader.is_none() && settings.cluster_config.is_none() && !settings.keep && settings.jobs > 1;
         if is_plain
-            && provider::of(plan.provider.kind).gains_from_a_twin(plan.runtime.kind)
+            && provider::of(plan.provider.kind).gains_from_a_twin()
             // Each check says so if the engine does not answer.
             && let Ok(host) = Host::of(&plan.runtime).await
         {

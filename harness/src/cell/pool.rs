@@ -194,8 +194,9 @@ impl Pool {
     }
 
     async fn boot(&self, slot: &Slot, host: &Host, state: &mut SlotState) -> Result<Arc<BootedCluster>> {
-        let _turn = self.booting.lock().await;
+        // The pause first, so that boots which are due go before the longest checks, and do not wait for them.
         let _pause = self.shared.pausing_checks().await?;
+        let _turn = self.booting.lock().await;
         let CellState { plan, settings, .. } = &*self.shared;
         let name = sweep::cluster_name(self.run, self.booted.fetch_add(1, Ordering::Relaxed) + 1);
         (self.shared.tell)(format!("{}: booting the {} cluster, {name}", self.shared.name(), slot.spec.name));

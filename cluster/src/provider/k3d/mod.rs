@@ -152,7 +152,7 @@ impl Provider for K3d {
     }
 
     /// An import sleeps for seconds, and must not run twice at once in a cluster.
-    fn gains_from_a_twin(&self, _runtime: RuntimeKind) -> bool {
+    fn gains_from_a_twin(&self) -> bool {
         true
     }
 
