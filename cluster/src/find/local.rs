@@ -49,7 +49,7 @@ pub(super) fn group(host: &Runtime, mut containers: Vec<Value>) -> Result<Vec<Cl
     let mut clusters = BTreeMap::new();
     let runs = |container: &Value| container["State"]["Status"] == "running";
     for (provider, tool) in provider::all() {
-        let &Facts { cluster_label, role_label, node_roles, api_port, .. } = tool.facts();
+        let &Facts { cluster_label, role_label, node_roles, api_port, chooses_addresses, .. } = tool.facts();
         let labels = Vec::from_iter(containers.iter().filter_map(|one| label(one, cluster_label)));
         let cluster_of = |container| Some(tool.cluster_of(label(container, cluster_label)?, &labels));
         for container in &containers {
@@ -66,7 +66,7 @@ pub(super) fn group(host: &Runtime, mut containers: Vec<Value>) -> Result<Vec<Cl
             }
             let networks = settings["Networks"].as_object().into_iter().flat_map(|all| all.values());
             let hosts = networks.flat_map(|one| [&one["IPAddress"], &one["IPAMConfig"]["IPv4Address"]]);
-            let hosts = hosts.filter_map(Value::as_str).filter(|host| !host.is_empty());
+            let hosts = hosts.filter_map(Value::as_str).filter(|host| chooses_addresses && !host.is_empty());
             cluster.addresses.extend([name].into_iter().chain(hosts).map(|host| address(host, &port)));
             if label(container, role_label).is_some_and(|role| node_roles.contains(&role)) {
                 cluster.set_node(name, if runs(container) { State::Running } else { State::Stopped })?;

@@ -130,7 +130,8 @@ impl Intake for PlainIntake {
 
     async fn remove(&self, names: &[String]) -> Result<()> {
         for name in names {
-            self.node.output(self.store.untag(name.trim_start_matches("sha256:"))).await?;
+            // It fails for an image that never arrived.
+            self.node.run(self.store.untag(name.trim_start_matches("sha256:"))).await?;
         }
         Ok(())
     }

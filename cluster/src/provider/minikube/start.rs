@@ -14,8 +14,11 @@ use crate::{
 /// minikube puts this folder first on its `PATH`.
 const SUDO: &str = ".minikube/bin/sudo";
 
-/// minikube copies this folder to every node. It tells only Docker of a proxy, and no other store.
-const PROXY_SETTINGS: &str = ".minikube/files/etc/systemd/system/service.d/proxy.conf";
+/// minikube copies what is in `files` to every node. It tells only Docker of a proxy, and no other store.
+const PROXY_SETTINGS: [&str; 2] = [
+    ".minikube/files/etc/systemd/system/containerd.service.d/proxy.conf",
+    ".minikube/files/etc/systemd/system/crio.service.d/proxy.conf",
+];
 
 pub(super) fn recipe(plan: &CellPlan, blueprint: &Blueprint) -> Recipe {
     let mut recipe = plain(plan, &blueprint.name, &blueprint.node_image, blueprint.nodes);
@@ -31,7 +34,8 @@ pub(super) fn recipe(plan: &CellPlan, blueprint: &Blueprint) -> Recipe {
     recipe.commands[0].words.extend(kubelet.map(|flag| format!("--extra-config=kubelet.{flag}")));
     if !blueprint.proxy_variables.is_empty() {
         let lines = blueprint.proxy_variables.iter().map(|(name, value)| format!("Environment={name}={value}\n"));
-        recipe.files.push((PROXY_SETTINGS, format!("[Service]\n{}", String::from_iter(lines))));
+        let settings = format!("[Service]\n{}", String::from_iter(lines));
+        recipe.files.extend(PROXY_SETTINGS.map(|file| (file, settings.clone())));
     }
     recipe
 }
