@@ -26,7 +26,11 @@ pub(crate) fn scenario() -> Scenario {
             "an image that does not exist fails the load, even beside one that does",
             missing_beside_good,
         ),
-        Check::new("gone-from-host", "a name that the host no longer has is refused, and stays on the nodes", gone_from_host),
+        Check::new(
+            "gone-from-host",
+            "a name that the host no longer has is refused, and stays on the nodes",
+            gone_from_host,
+        ),
         Check::new("invalid-name", "a name that no image can have is refused", invalid_name),
         Check::new("stopped-node", "a load that cannot reach a node fails", stopped_node).alone(),
         Check::new("full-disk", "a load onto a node whose disk is full fails", full_disk).alone(),

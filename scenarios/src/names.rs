@@ -77,7 +77,8 @@ async fn tag_prefix(trial: Trial) -> Outcome {
 
 async fn colon_or_underscore(trial: Trial) -> Outcome {
     let repository = format!("example.test/{}", trial.fixtures().path("a"));
-    let [one, other] = [("one", ":b_c"), ("other", "_b:c")].map(|(role, end)| trial.image(role).named(repository.clone() + end));
+    let [one, other] =
+        [("one", ":b_c"), ("other", "_b:c")].map(|(role, end)| trial.image(role).named(repository.clone() + end));
     trial.load(&[trial.image("plain"), one, other]).await
 }
 

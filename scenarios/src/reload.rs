@@ -29,9 +29,13 @@ pub(crate) fn scenario() -> Scenario {
                 while_running,
             )
             .catching(Saboteur::KeepOld),
-            Check::new("same-size-and-date", "a rebuilt archive loads although its name, size and date are the same", same_size_and_date)
-                .of_archives()
-                .catching(Saboteur::KeepOld),
+            Check::new(
+                "same-size-and-date",
+                "a rebuilt archive loads although its name, size and date are the same",
+                same_size_and_date,
+            )
+            .of_archives()
+            .catching(Saboteur::KeepOld),
             Check::new("same-twice", "loading an image a second time succeeds and leaves it whole", same_twice)
                 .catching(Saboteur::LieWithExit1),
         ],

@@ -37,7 +37,9 @@ impl Provider for Minikube {
             bug_form: BugForm {
                 title: "",
                 sections: &[
-                    ("### What Happened?", &[Topic::Got, Topic::Expected, Topic::Steps, Topic::Provider]),
+                    ("### What Happened?", &[Topic::Got]),
+                    ("**What I expected**:", &[Topic::Expected]),
+                    ("**How to reproduce it**:", &[Topic::Steps, Topic::Provider]),
                     ("### Attach the log file", &[Topic::Remarks]),
                     ("### Operating System", &[Topic::System]),
                     ("### Driver", &[Topic::Runtime]),
