@@ -44,7 +44,11 @@ impl Signals {
     /// Ends when a signal has arrived, with the exit code that it calls for.
     pub async fn arrival(&self) -> Exit {
         let _ = self.0.clone().wait_for(Option::is_some).await;
-        self.received().unwrap_or(Exit::CouldNotTell)
+        match self.received() {
+            Some(exit) => exit,
+            // The listeners end as the process does, and that is no signal.
+            None => std::future::pending().await,
+        }
     }
 
     /// Does the work, unless a signal arrives first.
@@ -53,5 +57,16 @@ impl Signals {
             value = work => Some(value),
             _ = self.arrival() => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    #[test]
+    fn the_end_of_the_listeners_is_no_signal() {
+        let (_, with_no_sender) = super::watch::channel(None);
+        assert_eq!(super::Signals(with_no_sender).arrival().now_or_never(), None);
     }
 }
