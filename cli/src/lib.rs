@@ -177,7 +177,7 @@ async fn dispatch(command: Commands) -> Result<Exit> {
         Commands::Lab(command) => lab::run(command).await,
         Commands::Supervise { spec } => loadproof_lab::supervise(&spec).await.map(|()| Exit::Success),
         Commands::Compare(args) => compare::run(&args),
-        Commands::Gate(args) => run::gate::run(&loadproof_scenarios::suite(), &args),
+        Commands::Gate(args) => run::gate::run(&suite(), &args),
         Commands::History(args) => history::run(&args),
         Commands::ReportBug(args) => report_bug::run(&args),
         Commands::Matrix(args) => matrix::run(&args),

@@ -1,7 +1,5 @@
 //! Docker, as on minikube's nodes. It is read through the engine's API, from which cri-dockerd answers the kubelet.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use loadproof_model::{
@@ -15,7 +13,7 @@ use super::{
     cri::Container,
     intake::Intake,
     parcel::{Holdings, chain_ids},
-    plain::{self, PlainIntake, PlainStore},
+    plain::{PlainIntake, PlainStore},
 };
 use crate::{command::Command, node::Node};
 
@@ -43,14 +41,6 @@ impl NodeStore for Docker {
             Some(Container { pod, image: texts(&one["ImageID"]).map(str::to_owned).collect() })
         };
         Ok(get(node, "/containers/json?all=1").await?.as_array().into_iter().flatten().filter_map(of_one).collect())
-    }
-
-    async fn observe(&self, node: &Node, focus: &[String]) -> Result<Store> {
-        plain::observe(self, node, focus).await
-    }
-
-    async fn targets(&self, node: &Node) -> Result<BTreeMap<String, String>> {
-        plain::targets(self, node).await
     }
 
     async fn intake(&self, node: &Node) -> Result<Box<dyn Intake>> {

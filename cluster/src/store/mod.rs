@@ -13,7 +13,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
-use loadproof_model::witness::store::{CriImage, Store};
+use loadproof_model::{
+    reference::is_image_id,
+    witness::store::{CriImage, Store},
+};
 use serde_json::Value;
 
 use crate::{
@@ -43,10 +46,26 @@ pub trait NodeStore: Sync {
     }
 
     /// Reads it once the CRI list has caught up on the names and IDs in `focus`, which alone get details.
-    async fn observe(&self, node: &Node, focus: &[String]) -> Result<Store>;
+    async fn observe(&self, node: &Node, focus: &[String]) -> Result<Store> {
+        let mut seen = Store::of_cri_list(self.images(node).await?);
+        seen.details.retain(|name, _| focus.contains(name));
+        for (name, details) in seen.details.iter_mut().filter(|(name, _)| !is_image_id(name)) {
+            match self.config(node, name).await {
+                Ok(config) => {
+                    let platform = config["os"].as_str().zip(config["architecture"].as_str());
+                    details.platforms.extend(platform.map(|(os, architecture)| format!("{os}/{architecture}")));
+                }
+                Err(error) => details.lacks = Some(format!("{} cannot describe it: {error:#}", self.daemon())),
+            }
+        }
+        Ok(seen)
+    }
 
     /// The digest that each name and ID leads to.
-    async fn targets(&self, node: &Node) -> Result<BTreeMap<String, String>>;
+    async fn targets(&self, node: &Node) -> Result<BTreeMap<String, String>> {
+        let details = Store::of_cri_list(self.images(node).await?).details;
+        Ok(details.into_iter().map(|(name, details)| (name, details.target)).collect())
+    }
 
     /// Opens it for a load.
     async fn intake(&self, node: &Node) -> Result<Box<dyn intake::Intake>>;

@@ -1,15 +1,11 @@
-//! What CRI-O and Docker share: a list of names, no labels, and an archive as the only way in.
+//! What CRI-O and Docker share in a load: no labels, and an archive as the only way in.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Mutex,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Mutex, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use jiff::Timestamp;
-use loadproof_model::{reference::is_image_id, witness::store::Store};
+use loadproof_model::witness::store::Store;
 
 use super::{
     NodeStore,
@@ -34,26 +30,6 @@ pub(super) trait PlainStore: NodeStore {
     async fn holdings(&self, _node: &Node) -> Result<Holdings> {
         Ok(Holdings::default())
     }
-}
-
-pub(super) async fn observe(store: &dyn NodeStore, node: &Node, focus: &[String]) -> Result<Store> {
-    let mut seen = Store::of_cri_list(store.images(node).await?);
-    seen.details.retain(|name, _| focus.contains(name));
-    for (name, details) in seen.details.iter_mut().filter(|(name, _)| !is_image_id(name)) {
-        match store.config(node, name).await {
-            Ok(config) => {
-                let platform = config["os"].as_str().zip(config["architecture"].as_str());
-                details.platforms.extend(platform.map(|(os, architecture)| format!("{os}/{architecture}")));
-            }
-            Err(error) => details.lacks = Some(format!("{} cannot describe it: {error:#}", store.daemon())),
-        }
-    }
-    Ok(seen)
-}
-
-pub(super) async fn targets(store: &dyn NodeStore, node: &Node) -> Result<BTreeMap<String, String>> {
-    let details = Store::of_cri_list(store.images(node).await?).details;
-    Ok(details.into_iter().map(|(name, details)| (name, details.target)).collect())
 }
 
 pub(super) struct PlainIntake {

@@ -1,16 +1,13 @@
 //! CRI-O. It is read through the CRI alone. It has no client that writes to its store, so `skopeo` does that.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use async_trait::async_trait;
-use loadproof_model::witness::store::Store;
 
 use super::{
     Folders, NodeStore, Route, StoredCopy,
     cri::crictl,
     intake::Intake,
-    plain::{self, PlainIntake, PlainStore},
+    plain::{PlainIntake, PlainStore},
 };
 use crate::{command::Command, node::Node};
 
@@ -26,14 +23,6 @@ pub(crate) struct Crio;
 impl NodeStore for Crio {
     fn daemon(&self) -> &'static str {
         "crio"
-    }
-
-    async fn observe(&self, node: &Node, focus: &[String]) -> Result<Store> {
-        plain::observe(self, node, focus).await
-    }
-
-    async fn targets(&self, node: &Node) -> Result<BTreeMap<String, String>> {
-        plain::targets(self, node).await
     }
 
     async fn intake(&self, node: &Node) -> Result<Box<dyn Intake>> {
