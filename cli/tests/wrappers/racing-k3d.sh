@@ -4,8 +4,9 @@
 case "$1:$PWD" in
 image:*/reported | image:*/pod-pins-digest | image:*/both-at-once | image:*/localhost*)
   for node in $(docker ps --format '{{.Names}}' --filter "name=k3d-$4-(server|agent)-"); do
-    setsid sh -c "{ tail --pid $$ -f /dev/null; sleep 1; } | docker exec -i $node ctr image import -" >/dev/null 2>&1 &
-    until docker top "$node" | grep -q 'ctr image import'; do sleep 0.1; done
+    setsid sh -c "{ tail --pid $$ -f /dev/null; sleep 1; } | docker exec -i $node ctr image import --base-name racing-$$ -" >/dev/null 2>&1 &
+    # By its own name, as the import of the load before this one may still run.
+    until docker top "$node" | grep -q "racing-$$ "; do sleep 0.1; done
   done
   exit 0
   ;;
