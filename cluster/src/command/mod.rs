@@ -121,14 +121,23 @@ impl Command {
     ///
     /// At the deadline, or when the future is dropped, the command is killed with all that it started.
     pub async fn run(self) -> loadproof_model::Result<Record> {
+        self.run_holding((), &[]).await
+    }
+
+    /// As [`run`](Self::run). Drops `held` as soon as standard output has any of these words, or else at the end.
+    pub async fn run_holding(self, held: impl Sized, until: &[&str]) -> loadproof_model::Result<Record> {
+        let mut held = Some(held);
+        let watch = |stdout: &[u8]| {
+            drop(held.take_if(|_| until.iter().any(|words| String::from_utf8_lossy(stdout).contains(words))));
+        };
         let stdin = match &self.stdin {
             Some(path) => File::open(path).with_context(|| format!("cannot read {}", path.display()))?.into(),
             None => Stdio::null(),
         };
-        Ok(self.run_reading(stdin).await?)
+        Ok(self.run_reading(stdin, watch).await?)
     }
 
-    async fn run_reading(self, stdin: Stdio) -> Result<Record> {
+    async fn run_reading(self, stdin: Stdio, watch: impl FnMut(&[u8])) -> Result<Record> {
         let started = Instant::now();
         let mut process = self.to_process();
         process.process_group(0).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -139,8 +148,9 @@ impl Command {
         let (out_pipe, err_pipe) = (child.stdout.take(), child.stderr.take());
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let status = {
-            let mut reading =
-                std::pin::pin!(async { tokio::join!(drain(out_pipe, &mut stdout), drain(err_pipe, &mut stderr)) });
+            let mut reading = std::pin::pin!(async {
+                tokio::join!(drain(out_pipe, &mut stdout, watch), drain(err_pipe, &mut stderr, |_| ()))
+            });
             let finishing = async {
                 tokio::select! {
                     _ = &mut reading => child.wait().await,
@@ -273,9 +283,11 @@ impl Drop for ProcessGroup {
     }
 }
 
-async fn drain(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) {
+async fn drain(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>, mut watch: impl FnMut(&[u8])) {
     let Some(mut pipe) = pipe else { return };
-    while pipe.read_buf(into).await.is_ok_and(|count| count > 0) {}
+    while pipe.read_buf(into).await.is_ok_and(|count| count > 0) {
+        watch(into);
+    }
 }
 
 #[cfg(test)]
@@ -286,6 +298,17 @@ mod tests {
     async fn a_failure_carries_the_command_and_its_words() {
         let error = Command::of(["sh", "-c", "echo oh >&2; exit 7"]).output().await.unwrap_err();
         assert_eq!(error.to_string(), "`sh -c 'echo oh >&2; exit 7'` exited 7\noh");
+    }
+
+    #[rstest::rstest]
+    #[case::said("listed", Some(0))]
+    #[case::never_said("other words", None)]
+    #[tokio::test]
+    async fn what_is_held_goes_once_the_words_are_said(#[case] until: &str, #[case] status: Option<i32>) {
+        let held = tempfile::NamedTempFile::new().unwrap();
+        let script =
+            Command::of(["sh", "-c", r#"echo listed; while [ -e "$0" ]; do sleep 0.01; done"#]).arg(held.path());
+        assert_eq!(script.deadline(Duration::from_secs(3)).run_holding(held, &[until]).await.unwrap().status, status);
     }
 
     #[tokio::test]

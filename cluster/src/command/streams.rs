@@ -21,7 +21,8 @@ impl Command {
         feed: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
     ) -> loadproof_model::Result<Record> {
         let (reader, mut writer) = io::pipe()?;
-        let (record, fed) = tokio::join!(self.run_reading(reader.into()), spawn_blocking(move || feed(&mut writer)));
+        let (record, fed) =
+            tokio::join!(self.run_reading(reader.into(), |_| ()), spawn_blocking(move || feed(&mut writer)));
         match fed.map_err(anyhow::Error::from)? {
             // A command that stops reading says why itself.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -85,7 +85,12 @@ pub trait Provider: Loader {
         false
     }
 
-    /// Whether its loads mostly wait, so that checks end sooner when they are spread over two clusters.
+    /// Words that its loader prints only after it has listed the host's images, which may change again from then on.
+    fn says_after_listing(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether its loads mostly wait, so that checks end sooner when they are spread over several clusters.
     fn gains_from_a_twin(&self) -> bool {
         false
     }

@@ -55,8 +55,13 @@ impl Spec {
     /// The two nodes that most checks share.
     pub const SHARED: Self = Self { name: "shared", nodes: 2, prepare: None };
 
-    /// The same again, for half of those checks.
-    pub(crate) const TWIN: Self = Self { name: "twin", ..Self::SHARED };
+    /// The same again, for half of the quick checks each.
+    pub(crate) const TWINS: [Self; 2] =
+        [Self { name: "first twin", ..Self::SHARED }, Self { name: "second twin", ..Self::SHARED }];
+
+    pub(crate) fn is_a_twin(&self) -> bool {
+        Self::TWINS.iter().any(|twin| twin.name == self.name)
+    }
 
     pub(crate) fn is_shared(&self) -> bool {
         self.name == Self::SHARED.name

@@ -88,17 +88,14 @@ impl Cell {
         for reservation in reservations.iter_mut().rev() {
             clusters.insert(0, self.pool.enter(reservation).await?);
         }
-        let _job = match case.check.own_cluster() {
-            Some(_) => self.shared.jobs.acquire().await?,
-            None => {
-                let room = &self.waiting_rooms[usize::from(self.on_the_twin.contains(&case.id()))];
-                let _next_in_line = room.acquire().await?;
-                self.shared
-                    .jobs
-                    .acquire_many(if case.check.is_alone { self.shared.jobs_taken_alone()? } else { 1 })
-                    .await?
-            }
+        let (_share, jobs) = match case.check.own_cluster() {
+            Some(_) => (None, 1),
+            None => (
+                Some(self.shares[self.cluster_of(case).name].acquire().await?),
+                if case.check.is_alone { self.shared.jobs_taken_alone()? } else { 1 },
+            ),
         };
+        let _job = self.shared.jobs.acquire_many(jobs).await?;
         let start_s = self.shared.now_s();
         let facts = CheckFacts {
             id: case.id(),

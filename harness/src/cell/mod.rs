@@ -41,11 +41,11 @@ pub struct Cell {
     /// Where to find the controls of known faults.
     scenarios: Vec<Scenario>,
     pool: Pool,
-    /// The checks that use the twin in place of the shared cluster.
-    on_the_twin: BTreeSet<String>,
-    /// For each of the two. They keep the line for a job short, so that the twin gets every other job, and a check with
-    /// a cluster of its own soon makes room for the next cluster.
-    waiting_rooms: [Semaphore; 2],
+    /// Where checks run in place of the shared cluster, by their ids.
+    moved: BTreeMap<String, Spec>,
+    /// The jobs that the checks of the shared cluster, and of each twin, may have. So none of these waits for a job
+    /// while the checks of another only wait for their turn to load.
+    shares: BTreeMap<&'static str, Semaphore>,
     /// Each check runs once, however many others have it as their control.
     records: Mutex<BTreeMap<String, Arc<OnceCell<CheckRecord>>>>,
 }
@@ -60,12 +60,12 @@ impl Cell {
         tell: impl Fn(String) + Send + Sync + 'static,
     ) -> Result<Self> {
         let shared = Arc::new(CellState::new(job, loader, Box::new(tell))?);
-        let (pool, waiting_rooms) = (Pool::new(Arc::clone(&shared)), [1, 1].map(Semaphore::new));
-        let (on_the_twin, records) = Default::default();
-        Ok(Self { shared, expectations, scenarios, pool, on_the_twin, waiting_rooms, records })
+        let (pool, shares) = (Pool::new(Arc::clone(&shared)), shares(shared.settings.jobs, &BTreeMap::new()));
+        let (moved, records) = Default::default();
+        Ok(Self { shared, expectations, scenarios, pool, moved, shares, records })
     }
 
-    /// Spreads the checks that are about to run over two clusters, where that is faster.
+    /// Spreads the checks that are about to run over several clusters, where that is faster.
     pub(crate) async fn spread(&mut self, cases: &[&Case]) {
         let CellState { plan, settings, loader, .. } = &*self.shared;
         let is_plain = loader.is_none() && settings.cluster_config.is_none() && !settings.keep && settings.jobs > 1;
@@ -74,7 +74,9 @@ impl Cell {
             // Each check says so if the engine does not answer.
             && let Ok(host) = Host::of(&plan.runtime).await
         {
-            self.on_the_twin = twin::half_of(cases, Room::on(&plan.runtime, &host));
+            self.moved = twin::spread(cases, Room::on(&plan.runtime, &host));
+            self.shares = shares(settings.jobs, &self.moved);
+            self.pool.twins = self.shares.len() - 1;
         }
     }
 
@@ -159,10 +161,13 @@ impl Cell {
         let last_access = if check.is_alone { Access::Alone } else { Access::WithOthers };
         let needs = match check.second_cluster {
             Some(second) => vec![(check.cluster, Access::WithOthers), (second, last_access)],
-            None if self.on_the_twin.contains(&case.id()) => vec![(Spec::TWIN, last_access)],
-            None => vec![(check.cluster, last_access)],
+            None => vec![(self.cluster_of(case), last_access)],
         };
         needs.into_iter().map(|(spec, access)| self.pool.reserve(spec, access, mode)).collect()
+    }
+
+    fn cluster_of(&self, case: &Case) -> Spec {
+        *self.moved.get(&case.id()).unwrap_or(&case.check.cluster)
     }
 
     async fn leave(&self, reservations: Vec<Reservation>) {
@@ -170,6 +175,11 @@ impl Cell {
             self.pool.leave(reservation).await;
         }
     }
+}
+
+fn shares(jobs: usize, moved: &BTreeMap<String, Spec>) -> BTreeMap<&'static str, Semaphore> {
+    let names = BTreeSet::from_iter(moved.values().chain([&Spec::SHARED]).map(|spec| spec.name));
+    names.iter().map(|name| (*name, Semaphore::new(jobs.div_ceil(names.len())))).collect()
 }
 
 /// Boots the cluster that a cell's checks would share. It stays until this process ends.

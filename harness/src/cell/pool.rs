@@ -18,10 +18,7 @@ use tokio::sync::{
     OnceCell, OwnedRwLockReadGuard, OwnedRwLockWriteGuard, OwnedSemaphorePermit, RwLock, Semaphore, watch,
 };
 
-use super::{
-    Mode,
-    room::{self, MOST_OWN_CLUSTERS},
-};
+use super::{Mode, room};
 use crate::{
     booted::{self, Boot, BootedCluster, Spec},
     job::CellState,
@@ -34,6 +31,8 @@ pub(super) struct Pool {
     run: u32,
     slots: Mutex<BTreeMap<(&'static str, bool), Arc<Slot>>>,
     host: OnceCell<Host>,
+    /// How many are up beside the shared cluster. They have room of their own.
+    pub(super) twins: usize,
     room: Arc<Semaphore>,
     /// Two boots at once take as long as one after the other, and risk kubeadm's deadlines.
     booting: tokio::sync::Mutex<()>,
@@ -95,7 +94,8 @@ impl Pool {
             run: fastrand::u32(..),
             slots: Mutex::default(),
             host: OnceCell::new(),
-            room: Arc::new(Semaphore::new(MOST_OWN_CLUSTERS)),
+            twins: 0,
+            room: Arc::new(Semaphore::new(0)),
             booting: tokio::sync::Mutex::new(()),
             keepers: Mutex::default(),
             booted: AtomicUsize::new(0),
@@ -137,7 +137,7 @@ impl Pool {
             self.evict(&mut state).await;
         }
         if state.cluster.is_none() {
-            if state.room.is_none() && !slot.spec.is_shared() {
+            if state.room.is_none() && !slot.spec.is_shared() && !slot.spec.is_a_twin() {
                 state.room = Some(Arc::clone(&self.room).acquire_owned().await?);
             }
             let booted = self.boot(slot, host, &mut state).await;
@@ -169,8 +169,10 @@ impl Pool {
         let host = Host::of(&self.shared.plan.runtime).await?;
         self.note(format!("{}{host}", CellReport::MACHINE));
         let room = Room::on(&self.shared.plan.runtime, &host);
-        let fewer = self.room.forget_permits(MOST_OWN_CLUSTERS - room::own_clusters(room));
-        if let Some(room) = room.filter(|_| fewer > 0) {
+        let wanted = room::wanted(self.shared.needs_a_quiet_engine());
+        let fitting = room::fitting(room, self.twins);
+        self.room.add_permits(wanted.min(fitting));
+        if let Some(room) = room.filter(|_| fitting < room::USUAL) {
             self.note(format!("fewer clusters are up at once than usual; for a faster run, {}", room.scarce.mend()));
         }
         Ok(host)

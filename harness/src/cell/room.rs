@@ -5,11 +5,16 @@ use loadproof_cluster::runtime::room::Room;
 use crate::booted::Spec;
 
 /// More would only wait for the processors.
-pub(super) const MOST_OWN_CLUSTERS: usize = 2;
+pub(super) const USUAL: usize = 2;
+
+/// A boot that pauses the checks must first wait for the slowest of them, so all such boots go first if they can.
+pub(super) fn wanted(boots_pause_checks: bool) -> usize {
+    if boots_pause_checks { 8 } else { USUAL }
+}
 
 /// Each has one node. Never none: a check that cannot fit is tried, and its error says what ran out.
-pub(super) fn own_clusters(room: Option<Room>) -> usize {
-    room.map_or(MOST_OWN_CLUSTERS, |room| room.nodes.saturating_sub(Spec::SHARED.nodes).clamp(1, MOST_OWN_CLUSTERS))
+pub(super) fn fitting(room: Option<Room>, twins: usize) -> usize {
+    room.map_or(USUAL, |room| room.nodes.saturating_sub((1 + twins) * Spec::SHARED.nodes).max(1))
 }
 
 #[cfg(test)]
@@ -20,7 +25,7 @@ mod tests {
 
     #[test]
     fn a_small_machine_boots_fewer_at_once() {
-        let beside = |nodes| own_clusters(Some(Room { nodes, scarce: Scarce::Memory }));
-        assert_eq!([0, 3, 4, 40].map(beside), [1, 1, 2, 2]);
+        let beside = |(nodes, twins)| fitting(Some(Room { nodes, scarce: Scarce::Memory }), twins);
+        assert_eq!([(0, 0), (3, 0), (4, 0), (7, 2), (40, 2)].map(beside), [1, 1, 2, 1, 34]);
     }
 }

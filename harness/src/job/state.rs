@@ -71,12 +71,12 @@ impl CellState {
         Ok(if self.needs_a_quiet_engine() { self.settings.jobs.try_into()? } else { 1 })
     }
 
-    fn needs_a_quiet_engine(&self) -> bool {
+    pub(crate) fn needs_a_quiet_engine(&self) -> bool {
         provider::of(self.plan.provider.kind).needs_a_quiet_engine(self.plan.runtime.kind)
     }
 
-    /// Held while a loader runs.
-    pub(crate) async fn reading_host_images(&self) -> RwLockReadGuard<'_, ()> {
+    /// Held while a loader may list the host's images.
+    pub(crate) async fn listing_host_images(&self) -> RwLockReadGuard<'_, ()> {
         self.host_images.read().await
     }
 

@@ -1,6 +1,6 @@
 //! One run of a loader, and the judgement of it.
 
-use std::{ffi::OsStr, sync::atomic::Ordering, time::Duration};
+use std::{ffi::OsStr, rc::Rc, sync::atomic::Ordering, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::{
@@ -96,12 +96,12 @@ impl Trial {
         for load in &mut loads {
             commands.push(load.get_ready().await?);
         }
-        let turn = self.turn_to_load().await?;
+        let (turn, listing) = self.turn_to_load().await?;
         self.record(Step::AtOnce(commands.clone()));
-        let runs = loads.iter().zip(commands).map(|(load, command)| {
+        let runs = loads.iter().zip(commands).zip(vec![listing; loads.len()]).map(|((load, command), listing)| {
             // The engine's events do not tell two loaders in one cluster apart.
             let is_alone = loads.iter().filter(|other| other.trial.cluster == load.trial.cluster).count() == 1;
-            load.execute(command, load.trial.watch_the_engine().filter(|_| is_alone))
+            load.execute(command, listing, load.trial.watch_the_engine().filter(|_| is_alone))
         });
         let runs = try_join_all(runs).await?;
         drop(turn);
@@ -127,8 +127,8 @@ impl Trial {
         Some(Watch::new(&api, cluster.name(), cluster.tool().helper_container(cluster.name()), steps))
     }
 
-    async fn turn_to_load(&self) -> Outcome<impl Sized> {
-        Ok((self.cluster().turn_to_load().await?, self.state.shared.reading_host_images().await))
+    async fn turn_to_load(&self) -> Outcome<(impl Sized, impl Clone)> {
+        Ok((self.cluster().turn_to_load().await?, Rc::new(self.state.shared.listing_host_images().await)))
     }
 }
 
@@ -187,9 +187,9 @@ impl Load {
 
     async fn run(mut self) -> Outcome {
         let command = self.get_ready().await?;
-        let turn = self.trial.turn_to_load().await?;
+        let (turn, listing) = self.trial.turn_to_load().await?;
         self.trial.record(Step::Load(command.clone(), self.promise));
-        let run = self.execute(command, self.trial.watch_the_engine()).await?;
+        let run = self.execute(command, listing, self.trial.watch_the_engine()).await?;
         drop(turn);
         self.judge_and_record(run).await
     }
@@ -274,7 +274,12 @@ impl Load {
         Bulk::new(in_files.max(in_fixtures), self.trial.cluster().nodes().len())
     }
 
-    async fn execute(&self, mut command: Command, mut watch: Option<Watch>) -> Outcome<(Record, Option<Watch>)> {
+    async fn execute(
+        &self,
+        mut command: Command,
+        listing: impl Sized,
+        mut watch: Option<Watch>,
+    ) -> Outcome<(Record, Option<Watch>)> {
         let hangs = &self.trial.state.shared.hangs;
         if hangs.load(Ordering::Relaxed) >= MOST_HANGS {
             return Err(anyhow!("not run: the loader has already hung {MOST_HANGS} times in this cell").into());
@@ -282,7 +287,7 @@ impl Load {
         // A loader that we kill cannot remove its temporary files, so they go into a folder of ours.
         let temporary = self.trial.cluster().scratch_folder()?;
         command.env.entry("TMPDIR".to_owned()).or_insert_with(|| Some(temporary.path().display().to_string()));
-        let running = self.trial.timed("load", self.run_while_the_nodes_are_up(command));
+        let running = self.trial.timed("load", self.run_while_the_nodes_are_up(command, listing));
         let record = match &mut watch {
             Some(watch) => watch.during(running).await?,
             None => running.await?,
@@ -297,10 +302,10 @@ impl Load {
     }
 
     /// k3d's direct import waits for ever on a node that has died, and no verdict could follow anyway.
-    async fn run_while_the_nodes_are_up(&self, command: Command) -> Result<Record> {
+    async fn run_while_the_nodes_are_up(&self, command: Command, listing: impl Sized) -> Result<Record> {
         let words = command.to_string();
         tokio::select! {
-            record = command.run() => Ok(record?),
+            record = command.run_holding(listing, self.trial.cluster().tool().says_after_listing()) => Ok(record?),
             node = self.trial.cluster().await_a_lost_node() => bail!("{} went down, so the load was ended: {words}", node.name),
         }
     }

@@ -151,6 +151,10 @@ impl Provider for K3d {
         runtime == RuntimeKind::Podman
     }
 
+    fn says_after_listing(&self) -> &'static [&'static str] {
+        &["Starting new tools node", "image(s) from runtime", "tarball(s)"]
+    }
+
     /// An import sleeps for seconds, and must not run twice at once in a cluster.
     fn gains_from_a_twin(&self) -> bool {
         true
