@@ -12,15 +12,21 @@ type Rule = (Regex, fn(&Captures) -> bool);
 static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
     let never: fn(&Captures) -> bool = |_| false;
     let rules = [
-        (r#"(?i)\b[a-z][a-z0-9+.-]*://(?<secret>[^/\s"']+)@(?<innocent>sha256:)?"#, is_marked as fn(&Captures) -> bool),
+        (
+            r#"(?i)(?-u:\b)[a-z][a-z0-9+.-]*://(?<secret>[^/\s"']+)@(?<innocent>sha256:)?"#,
+            is_marked as fn(&Captures) -> bool,
+        ),
         (r#"(?i)_proxy["']?\s*[=:]\s*["']?(?<secret>[^/\s"':]+:[^/\s"']+)@"#, never),
         (
             r#"(?i)(?<key>[\w./-]*(?:token|password|secret|key-data))(?<sign>\\?["']?\s*[=:]\s*\\?["']?)(?<secret>[^\s"'\\,]{4,})(?<space> ?)"#,
             is_a_name_or_prose,
         ),
-        (r"(?i)(?:--token\s+|\bbearer\s+|authorization:\s*basic\s+)(?<secret>[\w.+/=:-]+)", never),
+        (r"(?i)(?:--token\s+|(?-u:\b)bearer\s+|authorization:\s*basic\s+)(?<secret>[\w.+/=:-]+)", never),
         // kubeadm's token has the shape of some hosts' names.
-        (r"(?<before>\w[.-]|/)?\b(?<secret>[a-z0-9]{6}\.[a-z0-9]{16})\b(?<innocent>/|[.:-]\w)?", is_in_a_name),
+        (
+            r"(?<before>\w[.-]|/)?(?-u:\b)(?<secret>[a-z0-9]{6}\.[a-z0-9]{16})(?-u:\b)(?<innocent>/|[.:-]\w)?",
+            is_in_a_name,
+        ),
         (r"(?s)(?<secret>-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----)", never),
     ];
     rules.map(|(pattern, is_innocent)| (Regex::new(pattern).expect("a valid pattern"), is_innocent)).into()

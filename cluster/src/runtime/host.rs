@@ -17,7 +17,8 @@ pub struct Host {
     pub has_cgroup_v1: bool,
     /// Its memory in MiB, or 0 if the engine does not say.
     pub(crate) mebibytes: u64,
-    pub(crate) processors: u64,
+    /// How many processors it has, or 0 if the engine does not say.
+    pub processors: u64,
 }
 
 impl Host {

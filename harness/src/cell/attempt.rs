@@ -88,14 +88,15 @@ impl Cell {
         for reservation in reservations.iter_mut().rev() {
             clusters.insert(0, self.pool.enter(reservation).await?);
         }
-        let (_share, jobs) = match case.check.own_cluster() {
-            Some(_) => (None, 1),
-            None => (
-                Some(self.shares[self.cluster_of(case).name].acquire().await?),
-                if case.check.is_alone { self.shared.jobs_taken_alone()? } else { 1 },
-            ),
+        let job = match self.twins.get(self.cluster_of(case).name) {
+            Some(jobs) => jobs.acquire().await?,
+            None if case.check.own_cluster().is_some() => self.jobs.acquire().await?,
+            None => {
+                let _next_in_line = self.waiting_room.acquire().await?;
+                self.jobs.acquire().await?
+            }
         };
-        let _job = self.shared.jobs.acquire_many(jobs).await?;
+        let working = self.shared.working().await;
         let start_s = self.shared.now_s();
         let facts = CheckFacts {
             id: case.id(),
@@ -107,7 +108,7 @@ impl Cell {
             has_special_cluster: case.check.second_cluster.is_some() || case.check.cluster.prepare.is_some(),
             expects_a_hang: self.expectations.expects_a_hang(&self.shared.report(), case),
         };
-        let trial = Trial::new(Arc::clone(&self.shared), facts, variant, clusters.clone())?;
+        let trial = Trial::new(Arc::clone(&self.shared), facts, variant, clusters.clone(), working)?;
         let body = patience::timeout(CHECK_LIMIT, (case.check.body)(trial.clone())).await;
         let mut outcome = body.unwrap_or_else(|_| {
             Err(anyhow!("the check did not end within {} s", patience::stretch(CHECK_LIMIT).as_secs()).into())
@@ -121,6 +122,11 @@ impl Cell {
                     cluster.retire();
                 }
             }
+        }
+        trial.stop_working();
+        drop(job);
+        if self.jobs.available_permits() > 0 {
+            self.pool.use_spare_room();
         }
         Ok((trial, outcome, self.shared.span("check", start_s)))
     }

@@ -7,7 +7,7 @@ mod room;
 mod twin;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::{Arc, Mutex},
 };
 
@@ -43,9 +43,11 @@ pub struct Cell {
     pool: Pool,
     /// Where checks run in place of the shared cluster, by their ids.
     moved: BTreeMap<String, Spec>,
-    /// The jobs that the checks of the shared cluster, and of each twin, may have. So none of these waits for a job
-    /// while the checks of another only wait for their turn to load.
-    shares: BTreeMap<&'static str, Semaphore>,
+    jobs: Semaphore,
+    /// It keeps the line for a job short, so that a check with a cluster of its own soon makes room for the next cluster.
+    waiting_room: Semaphore,
+    /// The jobs of each twin, which come on top of the others, as its checks mostly wait for their loads.
+    twins: BTreeMap<&'static str, Semaphore>,
     /// Each check runs once, however many others have it as their control.
     records: Mutex<BTreeMap<String, Arc<OnceCell<CheckRecord>>>>,
 }
@@ -60,9 +62,10 @@ impl Cell {
         tell: impl Fn(String) + Send + Sync + 'static,
     ) -> Result<Self> {
         let shared = Arc::new(CellState::new(job, loader, Box::new(tell))?);
-        let (pool, shares) = (Pool::new(Arc::clone(&shared)), shares(shared.settings.jobs, &BTreeMap::new()));
-        let (moved, records) = Default::default();
-        Ok(Self { shared, expectations, scenarios, pool, moved, shares, records })
+        let (pool, [jobs, waiting_room]) =
+            (Pool::new(Arc::clone(&shared)), [shared.settings.jobs, 1].map(Semaphore::new));
+        let (moved, twins, records) = Default::default();
+        Ok(Self { shared, expectations, scenarios, pool, moved, jobs, waiting_room, twins, records })
     }
 
     /// Spreads the checks that are about to run over several clusters, where that is faster.
@@ -75,8 +78,9 @@ impl Cell {
             && let Ok(host) = Host::of(&plan.runtime).await
         {
             self.moved = twin::spread(cases, Room::on(&plan.runtime, &host));
-            self.shares = shares(settings.jobs, &self.moved);
-            self.pool.twins = self.shares.len() - 1;
+            let twins = self.moved.values().filter(|spec| spec.is_a_twin());
+            self.twins = twins.map(|twin| (twin.name, Semaphore::new(twin::JOBS))).collect();
+            self.pool.twins = self.twins.len();
         }
     }
 
@@ -175,11 +179,6 @@ impl Cell {
             self.pool.leave(reservation).await;
         }
     }
-}
-
-fn shares(jobs: usize, moved: &BTreeMap<String, Spec>) -> BTreeMap<&'static str, Semaphore> {
-    let names = BTreeSet::from_iter(moved.values().chain([&Spec::SHARED]).map(|spec| spec.name));
-    names.iter().map(|name| (*name, Semaphore::new(jobs.div_ceil(names.len())))).collect()
 }
 
 /// Boots the cluster that a cell's checks would share. It stays until this process ends.

@@ -34,6 +34,7 @@ pub(super) struct Pool {
     /// How many are up beside the shared cluster. They have room of their own.
     pub(super) twins: usize,
     room: Arc<Semaphore>,
+    spare_room: AtomicUsize,
     /// Two boots at once take as long as one after the other, and risk kubeadm's deadlines.
     booting: tokio::sync::Mutex<()>,
     keepers: Mutex<Vec<Arc<Keeper>>>,
@@ -96,6 +97,7 @@ impl Pool {
             host: OnceCell::new(),
             twins: 0,
             room: Arc::new(Semaphore::new(0)),
+            spare_room: AtomicUsize::new(0),
             booting: tokio::sync::Mutex::new(()),
             keepers: Mutex::default(),
             booted: AtomicUsize::new(0),
@@ -159,6 +161,11 @@ impl Pool {
         }
     }
 
+    /// For when no check waits for a job any more.
+    pub(super) fn use_spare_room(&self) {
+        self.room.add_permits(self.spare_room.swap(0, Ordering::Relaxed));
+    }
+
     pub(super) async fn close(&self) -> Vec<String> {
         let keepers = std::mem::take(&mut *unpoisoned(&self.keepers));
         futures::future::join_all(keepers.iter().map(|keeper| self.let_go(keeper))).await;
@@ -169,9 +176,11 @@ impl Pool {
         let host = Host::of(&self.shared.plan.runtime).await?;
         self.note(format!("{}{host}", CellReport::MACHINE));
         let room = Room::on(&self.shared.plan.runtime, &host);
-        let wanted = room::wanted(self.shared.needs_a_quiet_engine());
         let fitting = room::fitting(room, self.twins);
-        self.room.add_permits(wanted.min(fitting));
+        let [at_first, later] =
+            room::wanted(self.shared.needs_a_quiet_engine(), host.processors).map(|wanted| wanted.min(fitting));
+        self.room.add_permits(at_first);
+        self.spare_room.store(later - at_first, Ordering::Relaxed);
         if let Some(room) = room.filter(|_| fitting < room::USUAL) {
             self.note(format!("fewer clusters are up at once than usual; for a faster run, {}", room.scarce.mend()));
         }
@@ -197,7 +206,7 @@ impl Pool {
 
     async fn boot(&self, slot: &Slot, host: &Host, state: &mut SlotState) -> Result<Arc<BootedCluster>> {
         // The pause first, so that boots which are due go before the longest checks, and do not wait for them.
-        let _pause = self.shared.pausing_checks().await?;
+        let _pause = self.shared.pausing_checks().await;
         let _turn = self.booting.lock().await;
         let CellState { plan, settings, .. } = &*self.shared;
         let name = sweep::cluster_name(self.run, self.booted.fetch_add(1, Ordering::Relaxed) + 1);

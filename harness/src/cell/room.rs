@@ -7,9 +7,15 @@ use crate::booted::Spec;
 /// More would only wait for the processors.
 pub(super) const USUAL: usize = 2;
 
-/// A boot that pauses the checks must first wait for the slowest of them, so all such boots go first if they can.
-pub(super) fn wanted(boots_pause_checks: bool) -> usize {
-    if boots_pause_checks { 8 } else { USUAL }
+/// How many while checks wait for a job, and how many from then on.
+pub(super) fn wanted(boots_pause_checks: bool, processors: u64) -> [usize; 2] {
+    match processors {
+        // Such a boot must first wait for the slowest check, so all of them go first.
+        _ if boots_pause_checks => [8, 8],
+        // The checks fill these. Boots that are put off fill the end, where the checks mostly wait.
+        1 | 2 => [1, USUAL],
+        _ => [USUAL, USUAL],
+    }
 }
 
 /// Each has one node. Never none: a check that cannot fit is tried, and its error says what ran out.

@@ -9,6 +9,9 @@ use crate::{booted::Spec, catalogue::Case};
 /// With fewer, another boot takes longer than it saves.
 const FEWEST_CHECKS: usize = 30;
 
+/// One check loads while the other starts its pods.
+pub(super) const JOBS: usize = 2;
+
 /// The quick checks alternate between two clusters, by the order of their ids, so that `--shuffle` moves none. Those
 /// that hold up a cluster keep the shared one to themselves, if there is room for a third.
 pub(super) fn spread(cases: &[&Case], room: Option<Room>) -> BTreeMap<String, Spec> {

@@ -11,7 +11,7 @@ use std::{
 use anyhow::Result;
 use loadproof_cluster::{cache::Cache, loader::Loader, plan::CellPlan, provider, unpoisoned};
 use loadproof_model::report::{CellReport, Span};
-use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::{Job, Settings};
 
@@ -23,7 +23,7 @@ pub(crate) struct CellState {
     pub(crate) tell: Box<dyn Fn(String) + Send + Sync>,
     /// A loader in place of the provider's.
     pub(crate) loader: Option<Arc<dyn Loader>>,
-    pub(crate) jobs: Semaphore,
+    engine: Arc<RwLock<()>>,
     host_images: RwLock<()>,
     report: Mutex<CellReport>,
     serial: AtomicUsize,
@@ -36,7 +36,7 @@ impl CellState {
         tell: Box<dyn Fn(String) + Send + Sync>,
     ) -> Result<Self> {
         Ok(Self {
-            jobs: Semaphore::new(job.settings.jobs),
+            engine: Arc::default(),
             report: Mutex::new(job.blank_report()),
             loader: job.settings.loader.clone().map(|custom| Arc::new(custom) as Arc<dyn Loader>).or(loader),
             plan: Arc::new(job.plan),
@@ -58,17 +58,14 @@ impl CellState {
         if self.needs_a_quiet_engine() { Some(self.host_images.write().await) } else { None }
     }
 
-    /// Held while a cluster boots.
-    pub(crate) async fn pausing_checks(&self) -> Result<Option<SemaphorePermit<'_>>> {
-        if !self.needs_a_quiet_engine() {
-            return Ok(None);
-        }
-        Ok(Some(self.jobs.acquire_many(self.settings.jobs.try_into()?).await?))
+    /// Held while a check works.
+    pub(crate) async fn working(&self) -> OwnedRwLockReadGuard<()> {
+        Arc::clone(&self.engine).read_owned().await
     }
 
-    /// A check that is alone on the shared cluster may start it again, which needs the same pause as a boot.
-    pub(crate) fn jobs_taken_alone(&self) -> Result<u32> {
-        Ok(if self.needs_a_quiet_engine() { self.settings.jobs.try_into()? } else { 1 })
+    /// Held while the provider starts nodes.
+    pub(crate) async fn pausing_checks(&self) -> Option<RwLockWriteGuard<'_, ()>> {
+        if self.needs_a_quiet_engine() { Some(self.engine.write().await) } else { None }
     }
 
     pub(crate) fn needs_a_quiet_engine(&self) -> bool {

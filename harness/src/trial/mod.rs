@@ -32,6 +32,7 @@ use loadproof_cluster::{
     loader::{Input, LoadMode},
     node::Node,
 };
+use tokio::sync::OwnedRwLockReadGuard;
 
 pub use self::{load::Load, subjects::*};
 
@@ -107,6 +108,8 @@ struct State {
     clusters: Vec<Arc<BootedCluster>>,
     folder: PathBuf,
     log: RefCell<Log>,
+    /// A pause of the checks waits until this is gone.
+    working: RefCell<Option<OwnedRwLockReadGuard<()>>>,
 }
 
 /// All that has happened in a check.
@@ -160,12 +163,18 @@ impl Trial {
         check: CheckFacts,
         variant: Variant,
         clusters: Vec<Arc<BootedCluster>>,
+        working: OwnedRwLockReadGuard<()>,
     ) -> anyhow::Result<Self> {
         let folder = shared.settings.out.join(shared.name()).join(format!("{}{}", check.id, variant.suffix()));
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        let state = State { shared, check, variant, clusters, folder, log: RefCell::default() };
+        let state =
+            State { shared, check, variant, clusters, folder, log: RefCell::default(), working: Some(working).into() };
         Ok(Self { state: Rc::new(state), cluster: 0 })
+    }
+
+    pub(crate) fn stop_working(&self) {
+        self.state.working.take();
     }
 
     /// The cluster.

@@ -56,13 +56,12 @@ impl Nodes<'_> {
     pub async fn restart_cluster(&self) -> Outcome {
         self.must_be_alone()?;
         let cluster = self.cluster();
-        let Some(commands) = cluster.tool().stop_and_start(cluster.name()) else {
+        let Some([stop, start]) = cluster.tool().stop_and_start(cluster.name()) else {
             self.stop(&cluster.nodes()).await?;
             return self.start().await;
         };
-        for arguments in commands {
-            self.call_provider(arguments).await?;
-        }
+        self.call_provider(stop).await?;
+        self.call_provider_in_a_pause(start).await?;
         self.await_recovery().await
     }
 
@@ -84,7 +83,7 @@ impl Nodes<'_> {
             .add_node(&cluster.plan, &cluster.blueprint)
             .ok_or_else(|| Stop::Skip("the provider cannot add a node".to_owned()))?;
         cluster.retire();
-        self.call_provider(arguments).await?;
+        self.call_provider_in_a_pause(arguments).await?;
         self.record(Step::AwaitNodes);
         Ok(cluster.admit_new_node().await?)
     }
@@ -116,6 +115,16 @@ impl Nodes<'_> {
 
     async fn call_provider(&self, arguments: Vec<String>) -> Outcome {
         self.host().run(self.cluster().call_provider(arguments).deadline(Duration::from_secs(300))).await.map(drop)
+    }
+
+    /// For a command that starts nodes, which needs the same pause as a boot.
+    async fn call_provider_in_a_pause(&self, arguments: Vec<String>) -> Outcome {
+        self.stop_working();
+        let pause = self.state.shared.pausing_checks().await;
+        let outcome = self.call_provider(arguments).await;
+        drop(pause);
+        self.state.working.replace(Some(self.state.shared.working().await));
+        outcome
     }
 
     async fn await_recovery(&self) -> Outcome {

@@ -111,7 +111,8 @@ fn find(files: Option<&Path>, name: &str) -> Result<PathBuf> {
 }
 
 fn service(podman: Command, spec: &Spec) -> Command {
-    podman.args(["system", "service", "--time", "0", &spec.address()])
+    // Every k3d command asks for podman's info, which searches all of dpkg's lists only to name its helpers' packages.
+    podman.env("DPKG_ADMINDIR", "/nonexistent").args(["system", "service", "--time", "0", &spec.address()])
 }
 
 /// Every rootful podman gives netavark the same folder, and so would share one DNS server across network
