@@ -55,9 +55,12 @@ impl Spec {
     /// The two nodes that most checks share.
     pub const SHARED: Self = Self { name: "shared", nodes: 2, prepare: None };
 
-    /// The same again, for half of the quick checks each.
-    pub(crate) const TWINS: [Self; 2] =
-        [Self { name: "first twin", ..Self::SHARED }, Self { name: "second twin", ..Self::SHARED }];
+    /// The same again, each for a part of the quick checks.
+    pub(crate) const TWINS: [Self; 3] = [
+        Self { name: "first twin", ..Self::SHARED },
+        Self { name: "second twin", ..Self::SHARED },
+        Self { name: "third twin", ..Self::SHARED },
+    ];
 
     pub(crate) fn is_a_twin(&self) -> bool {
         Self::TWINS.iter().any(|twin| twin.name == self.name)

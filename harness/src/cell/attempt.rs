@@ -125,7 +125,7 @@ impl Cell {
         }
         trial.stop_working();
         drop(job);
-        if self.jobs.available_permits() > 0 {
+        if self.jobs.available_permits() > 0 && self.waiting_room.available_permits() > 0 {
             self.pool.use_spare_room();
         }
         Ok((trial, outcome, self.shared.span("check", start_s)))

@@ -7,7 +7,8 @@ use bollard::{
     Docker,
     models::NetworkDisconnectRequest,
     query_parameters::{
-        ListImagesOptions, ListVolumesOptions, RemoveContainerOptions, RemoveImageOptions, RemoveVolumeOptions,
+        KillContainerOptions, ListImagesOptions, ListVolumesOptions, RemoveContainerOptions, RemoveImageOptions,
+        RemoveVolumeOptions,
     },
 };
 use futures::future::join_all;
@@ -114,7 +115,14 @@ async fn remove_all(api: &Docker, cluster: &str, literal_images: &[String]) -> R
     left.retain(|thing| thing.cluster == cluster && thing.kind != Kind::Keeper);
     let mut outcomes = Vec::new();
     for things in left.chunk_by(|a, b| a.kind == b.kind && a.kind == Kind::Container) {
-        outcomes.extend(join_all(things.iter().map(|thing| remove(api, thing.kind, &thing.name))).await);
+        let removals = things.iter().map(async |thing| {
+            if thing.kind == Kind::Container {
+                // podman would give a node 10 s to shut down, even by force. One that has ended refuses this.
+                let _ = api.kill_container(&thing.name, None::<KillContainerOptions>).await;
+            }
+            remove(api, thing.kind, &thing.name).await
+        });
+        outcomes.extend(join_all(removals).await);
     }
     for name in literal_images {
         outcomes.push(remove(api, Kind::Image, name).await);
