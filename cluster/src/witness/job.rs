@@ -77,7 +77,7 @@ impl Follower {
         if patience::timeout(LIMIT, watching).await.is_err() && course.uids.len() < 2 {
             let phase = course.pod.and_then(|pod| pod.status?.phase);
             let last_seen = if course.job.is_some() { phase.as_deref().unwrap_or("no pod") } else { "no Job" };
-            bail!("waited {} s for a Job to complete; last seen: {last_seen}", LIMIT.as_secs());
+            bail!("waited {} s for a Job to complete; last seen: {last_seen}", patience::stretch(LIMIT).as_secs());
         }
         Ok(course)
     }
