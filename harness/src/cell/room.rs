@@ -34,4 +34,10 @@ mod tests {
         let beside = |(nodes, twins)| fitting(Some(Room { nodes, scarce: Scarce::Memory }), twins);
         assert_eq!([(0, 0), (3, 0), (4, 0), (7, 2), (40, 2)].map(beside), [1, 1, 2, 1, 34]);
     }
+
+    #[test]
+    fn at_most_two_are_wanted_unless_boots_pause_checks() {
+        assert_eq!([0, 2, 64].map(|processors| wanted(false, processors)), [[2, 2], [1, 2], [2, 2]]);
+        assert_eq!(wanted(true, 2), [8, 8]);
+    }
 }
