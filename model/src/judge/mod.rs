@@ -13,7 +13,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use claim::{Claim, Promise};
-pub use names::{malformed_names, near_names};
+pub use names::{is_yet_to_be_tidied, malformed_names, near_names};
 
 use crate::{
     finding::Finding,

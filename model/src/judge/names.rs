@@ -41,6 +41,16 @@ pub fn near_names(name: &str, id: Option<&str>, store: &Store) -> Vec<String> {
     store.names.iter().filter(|stored| **stored != exact && !is_import_name(stored)).filter(is_near).cloned().collect()
 }
 
+/// Whether the store holds this name in another spelling only, and the CRI list, which tidies it, has yet to show it.
+pub fn is_yet_to_be_tidied(name: &str, store: &Store) -> bool {
+    let word = last_word(name);
+    let spells_it =
+        |other: &str| other.contains(word) && other.parse::<Reference>().is_ok_and(|other| other.lookup_name() == name);
+    !store.names.contains(name)
+        && store.names.iter().any(|stored| spells_it(stored))
+        && !store.images.iter().flat_map(|image| image.names()).any(spells_it)
+}
+
 /// The end of a name's path, which all of its spellings hold, and which is found with no parsing.
 pub(super) fn last_word(name: &str) -> &str {
     let before_digest = name.split('@').next().unwrap_or(name);

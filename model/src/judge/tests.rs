@@ -279,3 +279,15 @@ fn the_status_must_not_join_two_images(#[case] content_of_b: &str, #[case] disag
     let status = Status { images: vec![listed(&[A, B], 10)] };
     assert_eq!(status::disagreement(A, &store(&[(A, "a"), (B, content_of_b)]), &status, None).is_some(), disagrees);
 }
+
+#[rstest]
+#[case::short("app:v1", "docker.io/library/app:v1", true)]
+#[case::tag_and_digest("x.test/app:v1@A", "x.test/app@A", true)]
+#[case::exact("x.test/app:v1", "x.test/app:v1", false)]
+#[case::another_image("x.test/app:v2", "x.test/app:v1", false)]
+fn another_spelling_is_awaited_until_the_cri_lists_it(#[case] stored: &str, #[case] name: &str, #[case] awaited: bool) {
+    let [stored, name] = [stored, name].map(|name| name.replace('A', &format!("sha256:{:064}", 1)));
+    let listed = store(&[(&stored, "a")]);
+    assert!(!is_yet_to_be_tidied(&name, &listed));
+    assert_eq!(is_yet_to_be_tidied(&name, &Store { images: Vec::new(), ..listed }), awaited);
+}

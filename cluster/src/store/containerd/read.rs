@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::Result;
 use loadproof_model::{
+    judge::is_yet_to_be_tidied,
     reference::is_image_id,
     witness::store::{Details, Store},
 };
@@ -26,6 +27,7 @@ pub(super) async fn observe(node: &Node, focus: &[String]) -> Result<Store> {
     loop {
         let (store, has_caught_up) = read(node, focus.iter().map(String::as_str).collect()).await?;
         // A name that containerd cannot resolve for this platform never reaches the CRI list.
+        let has_caught_up = has_caught_up && !focus.iter().any(|name| is_yet_to_be_tidied(name, &store));
         if has_caught_up || started.elapsed() > CATCH_UP_LIMIT {
             return Ok(store);
         }
