@@ -61,7 +61,11 @@ pub fn order(cases: &mut [Case], shuffle: Option<u64>) {
     if let Some(seed) = shuffle {
         fastrand::Rng::with_seed(seed).shuffle(cases);
     }
-    cases.sort_by_key(|Case { check, .. }| (check.is_alone, Reverse(check.slow_s), check.second_cluster.is_none()));
+    cases.sort_by_key(|Case { check, .. }| {
+        // A shorter one would hold up the first verdicts, and fits into the last wait for a node's status.
+        let slow_s = check.slow_s.filter(|seconds| *seconds > 30);
+        (check.is_alone, Reverse(slow_s), check.second_cluster.is_none())
+    });
 }
 
 /// The chosen checks and the controls of their known faults, in the order of `all`.

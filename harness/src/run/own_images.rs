@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use loadproof_cluster::{
     archive::{self, Archive},
     loader::Input,
-    plan::CellPlan,
+    runtime::Runtime,
     store::cri::crictl,
     wait,
     witness::store,
@@ -61,8 +61,8 @@ impl OwnImages {
     }
 
     /// Refuses an image that a cell's runtime lacks.
-    pub(super) async fn find_in(&self, cells: &[CellPlan]) -> Result<()> {
-        for (runtime, name) in cells.iter().flat_map(|cell| self.images.iter().map(|name| (&cell.runtime, name))) {
+    pub(super) async fn find_in(&self, runtimes: &[&Runtime]) -> Result<()> {
+        for (runtime, name) in runtimes.iter().flat_map(|runtime| self.images.iter().map(move |name| (runtime, name))) {
             if images::find(runtime, name).await.is_none() {
                 let whose = if runtime.lab_reason.is_some() { "the lab's " } else { "" };
                 let advice = "choose the --runtime that has it, or save it and use --archive";

@@ -54,8 +54,9 @@ impl Signals {
     /// Does the work, unless a signal arrives first.
     pub(crate) async fn unless<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
-            value = work => Some(value),
+            biased;
             _ = self.arrival() => None,
+            value = work => Some(value),
         }
     }
 }

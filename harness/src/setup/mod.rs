@@ -7,18 +7,18 @@ pub(crate) mod images;
 mod live_tests;
 mod outline;
 mod parts;
+mod plan;
 mod programs;
 mod providers;
 mod release;
 mod runtimes;
-mod shared_parts;
 #[cfg(test)]
 mod test_server;
 mod web;
 pub mod words;
 
-use anyhow::Result;
-use futures::future::join_all;
+use anyhow::{Context, Result};
+use futures::{Stream, StreamExt, future::join_all, stream};
 use loadproof_cluster::{cache::Cache, plan::CellPlan, progress, runtime::Runtime};
 use loadproof_lab::{Lab, RuntimeVersion, Setup};
 use loadproof_model::{
@@ -27,17 +27,17 @@ use loadproof_model::{
 };
 use strum::VariantArray;
 
+use self::parts::Parts;
 pub use self::{
     choices::{Choices, NodesFrom, RuntimeFrom, containerd_release},
     runtimes::Guards,
 };
 pub(crate) use self::{
-    outline::{NodeSource, Outline},
+    outline::{CellOutline, NodeSource, Outline},
     programs::Programs,
     providers::ProviderSource,
     runtimes::RuntimeSource,
 };
-use self::{parts::Parts, shared_parts::SharedParts};
 use crate::catalogue::Sidecar;
 
 const LAB_RUNTIMES: [(RuntimeKind, ImageStore); 3] = [
@@ -46,24 +46,19 @@ const LAB_RUNTIMES: [(RuntimeKind, ImageStore); 3] = [
     (RuntimeKind::Podman, ImageStore::Classic),
 ];
 
-/// The cells of a run. Their runtimes keep running until this is released or dropped.
-#[derive(Default)]
+/// The runtimes of a run. They keep running until this is released or dropped.
 pub struct Prepared {
-    /// The cells that are ready, by runtime and then by provider.
-    pub cells: Vec<CellPlan>,
-    /// What could not be set up, each with its cause.
-    pub errors: Vec<String>,
-    /// Each cell that nobody named and that cannot work here, with what mends it.
-    pub(crate) passed_over: Vec<String>,
+    parts: Parts,
+    /// Each has started, or has the cause why not.
+    runtimes: Vec<Result<Runtime, String>>,
     guards: Guards,
 }
 
-/// Sets up each cell that the choices call for, with these sidecars. One that fails does not stop the others.
+/// Starts each runtime that the choices call for. Its cells will have these sidecars.
 pub async fn prepare(choices: &Choices, sidecars: &[Sidecar]) -> Result<Prepared> {
     let cache = Cache::locate()?;
     let outline = Outline::draw(choices, &cache).await?;
     let lab = choices.lab(cache.clone());
-    let parts = Parts { choices, outline: &outline, cache: &cache, lab: &lab, sidecars };
     for (kind, source) in &outline.runtimes {
         match source {
             RuntimeSource::PassedOver(obstacle) => progress::note(&shown(&format!("{kind} is left out: {obstacle}"))),
@@ -74,27 +69,19 @@ pub async fn prepare(choices: &Choices, sidecars: &[Sidecar]) -> Result<Prepared
     outline.passed_over.iter().for_each(|why| progress::note(&shown(why)));
 
     let start = outline.runtimes.iter().map(|(kind, source)| source.start(*kind, choices.image_store, &lab, &cache));
-    let (started, shared_parts) = tokio::join!(join_all(start), SharedParts::gather(&parts));
-
-    let mut prepared = Prepared { passed_over: outline.passed_over.clone(), ..Prepared::default() };
-    let mut runtimes = Vec::new();
-    for ((kind, _), started) in outline.runtimes.iter().zip(started) {
+    let (mut runtimes, mut guards) = (Vec::new(), Guards::default());
+    for ((kind, _), started) in outline.runtimes.iter().zip(join_all(start).await) {
         match started {
-            Ok(Some((runtime, guards))) => {
-                runtimes.push(runtime);
-                prepared.guards.absorb(guards);
+            Ok(Some((runtime, more))) => {
+                runtimes.push(Ok(runtime));
+                guards.absorb(more);
             }
             Ok(None) => {}
-            Err(error) => prepared.errors.push(format!("{kind}: {}", cause(error))),
+            Err(error) => runtimes.push(Err(format!("{kind}: {}", cause(error)))),
         }
     }
-    for cell in join_all(runtimes.iter().map(|runtime| shared_parts.cells_on(runtime, &parts))).await.concat() {
-        match cell {
-            Ok(cell) => prepared.cells.push(cell),
-            Err(error) => prepared.errors.push(error),
-        }
-    }
-    Ok(prepared)
+    let parts = Parts { choices: choices.clone(), outline, cache, lab, sidecars: sidecars.to_vec() };
+    Ok(Prepared { parts, runtimes, guards })
 }
 
 /// Each runtime that a run may have left something on: the user's, and the lab's that have state. Fetches nothing.
@@ -129,6 +116,34 @@ pub async fn runtimes_at_hand() -> Result<(Vec<Runtime>, Guards)> {
 }
 
 impl Prepared {
+    /// Why a runtime did not start, and then each cell or why it cannot be set up, by runtime and then by provider.
+    ///
+    /// A cell's parts are fetched when it is asked for, so the first does not wait for those of the others.
+    pub fn cells(&self) -> impl Stream<Item = Result<CellPlan, String>> + Unpin + '_ {
+        let failed = self.runtimes.iter().filter_map(|runtime| runtime.as_ref().err().cloned().map(Err));
+        let plans = stream::iter(self.outlined()).then(async |(cell, runtime)| {
+            let plan = self.parts.plan(cell, runtime).await;
+            plan.map_err(|error| format!("{}-{}: {}", cell.provider, cell.runtime, cause(error)))
+        });
+        stream::iter(failed).chain(Box::pin(plans))
+    }
+
+    /// The cell of choices that call for just one.
+    pub async fn only_cell(&self) -> Result<CellPlan> {
+        self.cells().next().await.context("no runtime is at hand")?.map_err(anyhow::Error::msg)
+    }
+
+    /// Each cell whose runtime has started.
+    pub(crate) fn outlined(&self) -> Vec<(&CellOutline, &Runtime)> {
+        let runtime_of = |cell: &CellOutline| self.runtimes.iter().flatten().find(|one| one.kind == cell.runtime);
+        self.parts.outline.cells.iter().filter_map(|cell| Some((cell, runtime_of(cell)?))).collect()
+    }
+
+    /// Each cell that nobody named and that cannot work here, with what mends it.
+    pub(crate) fn passed_over(&self) -> &[String] {
+        &self.parts.outline.passed_over
+    }
+
     /// Lets go of the runtimes and services that set-up started.
     pub async fn release(self) {
         self.guards.release().await;

@@ -10,7 +10,7 @@ use loadproof_cluster::{
     runtime::Runtime,
     setting,
 };
-use loadproof_lab::{Lab, LabImage, LabNodes};
+use loadproof_lab::{Lab, LabNodes};
 use loadproof_model::{
     cell::{NodeOrigin, ProviderKind},
     reference::Reference,
@@ -26,16 +26,16 @@ use super::{
 use crate::catalogue::Sidecar;
 
 /// Where parts are kept, and whether missing ones may be fetched.
-pub(super) struct Parts<'a> {
-    pub choices: &'a Choices,
-    pub outline: &'a Outline,
-    pub cache: &'a Cache,
-    pub lab: &'a Lab,
+pub(super) struct Parts {
+    pub choices: Choices,
+    pub outline: Outline,
+    pub cache: Cache,
+    pub lab: Lab,
     /// The sidecars that the chosen scenarios need. No other is fetched.
-    pub sidecars: &'a [Sidecar],
+    pub sidecars: Vec<Sidecar>,
 }
 
-impl Parts<'_> {
+impl Parts {
     pub(crate) async fn provider(&self, kind: ProviderKind, source: &ProviderSource) -> Result<ProviderProgram> {
         match source {
             ProviderSource::AtHand(provider) => Ok(provider.clone()),
@@ -73,19 +73,23 @@ impl Parts<'_> {
             self.add_helper(runtime, provider, &helper, &mut nodes).await?;
         }
         nodes.pause_archive =
-            images::pause_archive(runtime, provider.kind, &nodes.image, self.cache, self.choices.setup()).await?;
+            images::pause_archive(runtime, provider.kind, &nodes.image, &self.cache, self.choices.setup()).await?;
         Ok(nodes)
     }
 
-    pub(crate) async fn lab_sidecar(&self, sidecar: Sidecar) -> Result<LabImage> {
-        match sidecar {
-            Sidecar::Registry => self.lab.registry().await,
-            Sidecar::Proxy => self.lab.proxy().await,
-        }
+    /// Puts a sidecar's image into the runtime, and gives its name.
+    pub(crate) async fn sidecar(&self, runtime: &Runtime, sidecar: Sidecar) -> Result<String> {
+        let image = match sidecar {
+            _ if self.outline.pulls_helpers(runtime.kind) => return self.pull_sidecar(runtime, sidecar).await,
+            Sidecar::Registry => self.lab.registry().await?,
+            Sidecar::Proxy => self.lab.proxy().await?,
+        };
+        image.load_into(runtime).await?;
+        Ok(image.name)
     }
 
     /// Pulls a sidecar by its digest, and gives it a plain name of ours, because testcontainers wants a tag.
-    pub(crate) async fn pull_sidecar(&self, runtime: &Runtime, sidecar: Sidecar) -> Result<String> {
+    async fn pull_sidecar(&self, runtime: &Runtime, sidecar: Sidecar) -> Result<String> {
         let image = images::ensure(runtime, &stock_image(sidecar), self.choices.setup()).await?;
         let reference: Reference = image.parse()?;
         let Some(digest) = &reference.digest else { return Ok(reference.lookup_name()) };
@@ -96,11 +100,11 @@ impl Parts<'_> {
 
     async fn program(&self, kind: ProviderKind, version: &str) -> Result<PathBuf> {
         let release = Release::new(kind, version);
-        if let Some(program) = release.cached(self.cache) {
+        if let Some(program) = release.cached(&self.cache) {
             return Ok(program);
         }
         if self.outline.tries_release() && !self.choices.no_setup {
-            match release.fetch(self.cache).await {
+            match release.fetch(&self.cache).await {
                 Err(error) if error.is::<Unavailable>() => {
                     progress::note(&super::shown(&format!("{kind} {version} comes from the lab: {error}")));
                 }

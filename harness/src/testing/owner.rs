@@ -90,7 +90,7 @@ pub(super) async fn set_up(home: &Path) -> Result<()> {
     while_the_run_lives(&home, async {
         let choices = parse_flags::<Choices>("")?.of_the_first_cell().await;
         let prepared = setup::prepare(&choices, &[]).await?;
-        let plan = prepared.cells.first().with_context(|| prepared.errors.join("\n"))?.clone();
+        let plan = prepared.only_cell().await?;
         let job = Job { plan, settings: Settings::new(&home.0)? };
         let mut process = job.command(env::current_exe()?, &home.path("job.json"))?.arg(BOOT).arg(&home.0).to_process();
         process.stdin(OwnedFd::from(TcpListener::bind("127.0.0.1:0")?));

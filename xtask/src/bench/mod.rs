@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use futures::TryStreamExt;
 use loadproof_cluster::{cache::Cache, plan::CellPlan, progress};
 use loadproof_harness::{
     catalogue::Sidecar,
@@ -85,14 +86,14 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     let program = std::path::absolute(args.program.unwrap_or(target.join("release/loadproof")))?;
     // This warms the cache, and keeps a lab runtime up from one run to the next.
     let prepared = setup::prepare(&choices, &[Sidecar::Registry, Sidecar::Proxy]).await?;
-    ensure!(prepared.errors.is_empty(), "{}", prepared.errors.join("\n"));
+    let plans: Vec<CellPlan> = prepared.cells().try_collect().await.map_err(anyhow::Error::msg)?;
     // The kubectl on PATH may be a wrapper, whose time would count as the tools'.
     let kubectl = match which::which("kubectl") {
-        Ok(kubectl) if prepared.cells.iter().all(|plan| plan.nodes.origin != NodeOrigin::Lab) => kubectl,
+        Ok(kubectl) if plans.iter().all(|plan| plan.nodes.origin != NodeOrigin::Lab) => kubectl,
         _ => Lab::new(Cache::locate()?, Setup::Allowed).kubectl().await?,
     };
 
-    for cells in prepared.cells.chunk_by(|a, b| a.runtime.kind == b.runtime.kind) {
+    for cells in plans.chunk_by(|a, b| a.runtime.kind == b.runtime.kind) {
         if args.parts.contains(&Part::Load) {
             let runtime = &cells[0].runtime;
             let ratios = load::measure(cells, &program, &kubectl, args.load).await?;

@@ -39,10 +39,7 @@ pub(super) async fn run(args: &Args, programs: &Programs, tally: &mut Tally) {
             let has_sidecars = cases.iter().any(|case| !case.check.sidecars.is_empty());
             let needs: &[Sidecar] = if has_sidecars { &[Sidecar::Registry, Sidecar::Proxy] } else { &[] };
             let prepared = setup::prepare(&choices_for(cell, &args.choices)?, needs).await?;
-            let outcome = match prepared.cells.first() {
-                Some(plan) => run_cell(cell, plan, &cases, programs).await,
-                None => Err(anyhow::anyhow!(prepared.errors.join("\n"))),
-            };
+            let outcome = async { run_cell(cell, &prepared.only_cell().await?, &cases, programs).await }.await;
             prepared.release().await;
             outcome
         };

@@ -9,6 +9,7 @@ mod out;
 use std::time::Instant;
 
 use anyhow::Result;
+use futures::StreamExt;
 use loadproof_cluster::progress;
 use loadproof_model::{exit::Exit, known_faults};
 
@@ -50,21 +51,23 @@ pub async fn run(suite: Suite, mut args: Args) -> Result<Exit> {
 
     let mut is_whole = true;
     match signals.unless(setup::prepare(&args.choices, &args.scope.needs(&suite, &expectations))).await {
-        Some(Ok(mut prepared)) => {
-            report.errors.append(&mut prepared.errors);
-            if let Err(error) = args.own_images.find_in(&prepared.cells).await {
+        Some(Ok(prepared)) => {
+            let runtimes = Vec::from_iter(prepared.outlined().into_iter().map(|(_, runtime)| runtime));
+            if let Err(error) = args.own_images.find_in(&runtimes).await {
                 prepared.release().await;
                 return Err(error);
             }
-            for plan in prepared.cells.iter().take_while(|_| signals.received().is_none()) {
-                let job =
-                    Job { plan: plan.clone(), settings: args.settings_of_cell(&settings, plan, prepared.cells.len()) };
+            let mut cells = prepared.cells();
+            while let Some(cell) = signals.unless(cells.next()).await.flatten() {
+                let Ok(plan) = cell.map_err(|error| report.errors.push(error)) else { continue };
+                let job = Job { settings: args.settings_of_cell(&settings, &plan, runtimes.len()), plan };
                 is_whole &= cell::run(&args, &job, (&suite, &expectations, &orders), &signals, &mut report).await;
                 report.wall_s = started.elapsed().as_secs_f64();
                 // A failure to write shows at the end, when the clusters are gone.
                 let _ = report::write_all(&report, &out.path);
             }
-            for why in &prepared.passed_over {
+            drop(cells);
+            for why in prepared.passed_over() {
                 progress::say(&setup::shown(why));
                 report.cells.iter_mut().for_each(|cell| cell.notes.push(setup::shown(why)));
             }

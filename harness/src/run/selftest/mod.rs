@@ -3,6 +3,7 @@
 mod score;
 
 use anyhow::Result;
+use futures::StreamExt;
 use loadproof_cluster::progress;
 use loadproof_model::{
     exit::Exit,
@@ -49,17 +50,18 @@ pub async fn run(suite: &Suite, args: Args) -> Result<Exit> {
         return Ok(signals.received().unwrap_or(Exit::CouldNotTell));
     };
 
-    let mut errors = prepared.errors.clone();
-    let mut scores = Vec::new();
-    for plan in prepared.cells.iter().take_while(|_| signals.received().is_none()) {
+    let (mut errors, mut scores, mut cells) = (Vec::new(), Vec::new(), prepared.cells());
+    while let Some(cell) = signals.unless(cells.next()).await.flatten() {
+        let Ok(plan) = cell.map_err(|error| errors.push(error)) else { continue };
         let (mut cases, _) = args.scope.choose(suite.cases(plan.provider.kind, plan.runtime.kind));
         selection::order(&mut cases, None);
-        let job = Job { plan: plan.clone(), settings: settings.clone() };
+        let job = Job { plan, settings: settings.clone() };
         let attempts = attempt_all(suite, &job, &cases, &expectations.known_faults, &signals, &mut errors).await;
         let score = Score::of(&cases, &attempts);
         progress::say(&format!("\n{score}"));
         scores.push(score);
     }
+    drop(cells);
     prepared.release().await;
     errors.iter().for_each(|error| progress::note(&setup::shown(&format!("error: {error}"))));
     Ok(signals.received().unwrap_or_else(|| Score::exit(&scores, &errors)))
