@@ -44,8 +44,9 @@ pub fn near_names(name: &str, id: Option<&str>, store: &Store) -> Vec<String> {
 /// Whether the store holds this name in another spelling only, and the CRI list, which tidies it, has yet to show it.
 pub fn is_yet_to_be_tidied(name: &str, store: &Store) -> bool {
     let word = last_word(name);
-    let spells_it =
-        |other: &str| other.contains(word) && other.parse::<Reference>().is_ok_and(|other| other.lookup_name() == name);
+    // The CRI never lists a name with neither a tag nor a digest.
+    let is_it = |other: Reference| (other.tag.is_some() || other.digest.is_some()) && other.lookup_name() == name;
+    let spells_it = |other: &str| other.contains(word) && other.parse::<Reference>().is_ok_and(is_it);
     !store.names.contains(name)
         && store.names.iter().any(|stored| spells_it(stored))
         && !store.images.iter().flat_map(|image| image.names()).any(spells_it)

@@ -284,6 +284,7 @@ fn the_status_must_not_join_two_images(#[case] content_of_b: &str, #[case] disag
 #[case::short("app:v1", "docker.io/library/app:v1", true)]
 #[case::tag_and_digest("x.test/app:v1@A", "x.test/app@A", true)]
 #[case::exact("x.test/app:v1", "x.test/app:v1", false)]
+#[case::never_listed("x.test/app", "x.test/app:latest", false)]
 #[case::another_image("x.test/app:v2", "x.test/app:v1", false)]
 fn another_spelling_is_awaited_until_the_cri_lists_it(#[case] stored: &str, #[case] name: &str, #[case] awaited: bool) {
     let [stored, name] = [stored, name].map(|name| name.replace('A', &format!("sha256:{:064}", 1)));

@@ -130,8 +130,8 @@ impl Bench<'_> {
                 Part::Stories => self.stories().await,
                 Part::Scale => scale::measure(self.plan, &self.target.join("bench/scale")).await,
                 Part::Seeds => beside_the_floor("--profile=seeds", None).await,
-                Part::Quick => beside_the_floor("--profile=quick", Some(6.0)).await,
-                Part::Full => beside_the_floor("--profile=full", Some(10.0)).await,
+                Part::Quick => beside_the_floor("--profile=quick", Some(5.0)).await,
+                Part::Full => beside_the_floor("--profile=full", Some(11.0)).await,
                 Part::Shards => self.shards().await,
                 // It compares the cells of a runtime.
                 Part::Load => continue,
