@@ -10,7 +10,7 @@ mod usage;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use futures::TryStreamExt;
 use loadproof_cluster::{cache::Cache, plan::CellPlan, progress};
@@ -83,7 +83,13 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     if args.program.is_none() {
         ensure!(passes(&cargo().args(["build", "--release", "--package", "loadproof"])).await?, "the build failed");
     }
-    let program = std::path::absolute(args.program.unwrap_or(target.join("release/loadproof")))?;
+    // A copy, as our processes are told from the tools' by this name.
+    let folder = tempfile::tempdir_in(&target)?;
+    let (original, program) = (
+        args.program.unwrap_or(target.join("release/loadproof")),
+        std::path::absolute(folder.path().join("loadproof"))?,
+    );
+    std::fs::copy(&original, &program).with_context(|| format!("cannot copy {}", original.display()))?;
     // This warms the cache, and keeps a lab runtime up from one run to the next.
     let prepared = setup::prepare(&choices, &[Sidecar::Registry, Sidecar::Proxy]).await?;
     let plans: Vec<CellPlan> = prepared.cells().try_collect().await.map_err(anyhow::Error::msg)?;
