@@ -83,12 +83,10 @@ pub(crate) async fn run(args: Args) -> Result<Exit> {
     if args.program.is_none() {
         ensure!(passes(&cargo().args(["build", "--release", "--package", "loadproof"])).await?, "the build failed");
     }
+    let original = args.program.unwrap_or(target.join("release/loadproof"));
     // A copy, as our processes are told from the tools' by this name.
     let folder = tempfile::tempdir_in(&target)?;
-    let (original, program) = (
-        args.program.unwrap_or(target.join("release/loadproof")),
-        std::path::absolute(folder.path().join("loadproof"))?,
-    );
+    let program = std::path::absolute(folder.path().join("loadproof"))?;
     std::fs::copy(&original, &program).with_context(|| format!("cannot copy {}", original.display()))?;
     // This warms the cache, and keeps a lab runtime up from one run to the next.
     let prepared = setup::prepare(&choices, &[Sidecar::Registry, Sidecar::Proxy]).await?;

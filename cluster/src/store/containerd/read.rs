@@ -27,7 +27,6 @@ pub(super) async fn observe(node: &Node, focus: &[String]) -> Result<Store> {
     loop {
         let (store, has_caught_up) = read(node, focus.iter().map(String::as_str).collect()).await?;
         // A name that containerd cannot resolve for this platform never reaches the CRI list.
-        let has_caught_up = has_caught_up && !focus.iter().any(|name| is_yet_to_be_tidied(name, &store));
         if has_caught_up || started.elapsed() > CATCH_UP_LIMIT {
             return Ok(store);
         }
@@ -46,16 +45,16 @@ async fn read(node: &Node, focus: BTreeSet<&str>) -> Result<(Store, bool)> {
     let details = focus.iter().copied().chain(ids).filter_map(with_target).collect();
     let mut store = Store { names: targets.keys().cloned().collect(), details, images };
 
-    let named =
-        Vec::from_iter(focus.iter().filter(|name| !is_image_id(name)).filter_map(|name| targets.get_key_value(*name)));
+    let names = || focus.iter().filter(|name| !is_image_id(name));
+    let mut has_caught_up = !names().any(|name| is_yet_to_be_tidied(name, &store));
+    let named = Vec::from_iter(names().filter_map(|name| targets.get_key_value(*name)));
     if named.is_empty() {
-        return Ok((store, true));
+        return Ok((store, has_caught_up));
     }
     let (documents, holdings) = tokio::try_join!(
         Documents::read(&client, named.iter().map(|(_, target)| (*target).clone()).collect()),
         async { client.holdings(&snapshotter(node).await?).await }
     )?;
-    let mut has_caught_up = true;
     for (name, target) in named {
         let id = store.resolve(name).map(|image| &*image.id);
         let is_under_it = |id| documents.builds(target).iter().any(|build| build.id() == Some(id));
