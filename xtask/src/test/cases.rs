@@ -16,10 +16,11 @@ use loadproof_model::text;
 use super::{
     Args,
     cells::{CELLS, TestCell},
+    outcome::Outcome,
     programs::{LiveTest, Programs},
-    tally::{Outcome, Tally},
+    tally::Tally,
 };
-use crate::shell::{passes, workspace};
+use crate::shell::workspace;
 
 pub(super) const PROGRAM: &str = "loadproof_scenarios";
 
@@ -76,7 +77,7 @@ async fn run_cell(cell: &TestCell, plan: &CellPlan, cases: &[Case], programs: &P
     // All at once: the cell decides which may work, and the rest wait for it or for the node status.
     let command = job.command(&test.words[0], &folder.path().join("job.json"))?.envs(&test.env).dir(workspace());
     let command = command.args(["--ignored", "--exact", &format!("--test-threads={}", tests.len())]);
-    let passed = passes(&command.args(&tests)).await?;
+    let outcome = Outcome::of(&command.args(&tests)).await?;
 
     let tidied = wait::until("the keepers to remove the clusters", Duration::from_secs(120), || async {
         let left: Vec<String> =
@@ -86,7 +87,7 @@ async fn run_cell(cell: &TestCell, plan: &CellPlan, cases: &[Case], programs: &P
     });
     let is_tidy = tidied.await.inspect_err(|error| progress::note(&format!("{error:#}"))).is_ok();
     let skipped = fs::read_to_string(job.settings.out.join("skipped.txt")).unwrap_or_default();
-    Ok(Outcome { passed: passed && is_tidy, skipped: skipped.lines().map(str::to_owned).collect() })
+    Ok(Outcome { passed: outcome.passed && is_tidy, skipped: skipped.lines().map(str::to_owned).collect(), ..outcome })
 }
 
 /// The test of each check, among names like `reload::tests::live::case_2_back_again`.

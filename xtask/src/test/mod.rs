@@ -2,6 +2,7 @@
 
 mod cases;
 mod cells;
+mod outcome;
 mod programs;
 mod tally;
 
@@ -10,10 +11,10 @@ use loadproof_cluster::progress;
 use loadproof_harness::setup::{Choices, NodesFrom, RuntimeFrom};
 use loadproof_model::exit::Exit;
 
-use self::{programs::Programs, tally::Tally};
+use self::{outcome::Outcome, programs::Programs, tally::Tally};
 use crate::{
     lint,
-    shell::{cargo, passes, workspace},
+    shell::{cargo, workspace},
 };
 
 /// The examples are written as a user's tests, which are not ignored. Only `--long` runs those after the first.
@@ -43,7 +44,7 @@ pub(crate) async fn run(mut args: Args) -> Result<Exit> {
     if is_whole {
         tally.run("shellcheck and actionlint", lint::scripts()).await;
         tally.run("rustfmt, cargo check and clippy", lint::rust()).await;
-        tally.run("the unit tests", passes(&cargo().args(["test", "--workspace", "--locked"]))).await;
+        tally.run("the unit tests", Outcome::of(&cargo().args(["test", "--workspace", "--locked"]))).await;
     }
     if !tally.has_a_failure() {
         let programs = Programs::build().await?;
@@ -68,7 +69,7 @@ async fn run_the_commands(args: &Args, programs: &Programs, tally: &mut Tally) -
         let command = programs.test(program)?.args(["--test-threads=1", "--ignored", "--exact"]);
         let work = async {
             anyhow::ensure!(is_root() || tests.iter().all(|test| !test.needs_root), "the lab's runtimes need root");
-            passes(&command.args(tests.iter().map(|test| &test.name))).await
+            Outcome::of(&command.args(tests.iter().map(|test| &test.name))).await
         };
         tally.run(program, work).await;
     }
@@ -80,7 +81,7 @@ async fn run_the_commands(args: &Args, programs: &Programs, tally: &mut Tally) -
         let has_a_cluster = tally.has_run(cases::PART);
         let work = async {
             anyhow::ensure!(has_a_cluster, "no cell could be set up");
-            passes(&test).await
+            Outcome::of(&test).await
         };
         tally.run(&format!("the example {example}"), work).await;
     }

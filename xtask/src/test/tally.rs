@@ -6,6 +6,8 @@ use anyhow::Result;
 use loadproof_cluster::progress;
 use loadproof_model::exit::Exit;
 
+use super::outcome::Outcome;
+
 #[derive(Default)]
 pub(super) struct Tally {
     /// Each with its name and its seconds.
@@ -14,18 +16,6 @@ pub(super) struct Tally {
     not_run: BTreeMap<String, Vec<String>>,
     /// The tests that need what only the contributor can give, each with that.
     pub skipped: Vec<String>,
-}
-
-pub(super) struct Outcome {
-    pub passed: bool,
-    /// The checks that were skipped, each with its reason.
-    pub skipped: Vec<String>,
-}
-
-impl From<bool> for Outcome {
-    fn from(passed: bool) -> Self {
-        Self { passed, skipped: Vec::new() }
-    }
 }
 
 impl Tally {
@@ -53,8 +43,9 @@ impl Tally {
     /// The lines to print, and the exit code.
     pub(super) fn conclude(&self) -> (Vec<String>, Exit) {
         let mut lines = Vec::new();
-        for (name, seconds, Outcome { passed, skipped }) in &self.ran {
+        for (name, seconds, Outcome { passed, skipped, panics }) in &self.ran {
             lines.push(format!("{:6} {name} ({seconds} s)", if *passed { "ok" } else { "FAILED" }));
+            lines.extend(panics.iter().map(|line| format!("         {line}")));
             lines.extend(skipped.iter().map(|why| format!("         skipped, not passed: {why}")));
         }
         lines.extend(self.skipped.iter().map(|why| format!("skipped, not passed: {why}")));
