@@ -126,8 +126,8 @@ async fn an_export_of_one_node_loads_onto_another([from, to]: &[String; 2]) -> R
         let image = image(marker, marker);
         let archive = write(Archive::oci_with(std::slice::from_ref(&image), Compression::Gzip, index))?;
         answer(&["load", "--archive", &archive, "--nodes", from], 0).await?;
-        let export =
-            Command::of([&runtime(), "exec", from, "ctr", "-n", "k8s.io", "images", "export", "-", &image.name]);
+        let export = Command::of([&runtime(), "exec", from, "ctr", "-n", "k8s.io", "images", "export", "--local"]);
+        let export = export.args(["-", &image.name]);
         let load = Command::of([LOADPROOF, "load", "--archive", "-", "--nodes", to]);
         run(&["bash", "-o", "pipefail", "-c", &format!("{export} | {load}")]).await?;
         answer(&["verify", "--archive", &archive], 0).await.context(marker)?;

@@ -1,7 +1,7 @@
 //! Where containerd got an image from, in which namespace it holds it, and whether it could export it.
 
 use anyhow::Result;
-use loadproof_model::reference::Reference;
+use loadproof_model::{known_faults::release_of, reference::Reference};
 
 use super::{
     NAMESPACE, SOURCE_LABEL,
@@ -11,11 +11,12 @@ use super::{
 use crate::{
     command::Command,
     node::Node,
-    store::{StoredCopy, messages::Labels},
+    store::{StoredCopy, cri, messages::Labels},
 };
 
 pub(super) async fn of(node: &Node, names: &[String]) -> Result<Vec<StoredCopy>> {
     let (platform, mut copies) = (format!("{}/", node.traits().await?.platform), Vec::new());
+    let version = cri::store_version(node).await?;
     for client in Client::of(node).await?.in_each_namespace().await? {
         let mut targets = client.targets().await?;
         targets.retain(|name, _| names.contains(name));
@@ -28,7 +29,7 @@ pub(super) async fn of(node: &Node, names: &[String]) -> Result<Vec<StoredCopy>>
         for (name, target) in targets {
             // A name with an index's digest may lead to one of its manifests, and no loader would believe that.
             let is_true = name.split_once('@').is_none_or(|(_, digest)| digest == target);
-            let export = Command::of(["ctr", "-n", &client.namespace, "images", "export", "-", &name]);
+            let export = export(&version, &client.namespace, &name);
             copies.push(StoredCopy {
                 other_namespace: (client.namespace != NAMESPACE).then(|| client.namespace.clone()),
                 is_pulled: blobs.get(&target).is_some_and(|blob| is_pulled(&name, &blob.labels)),
@@ -38,6 +39,13 @@ pub(super) async fn of(node: &Node, names: &[String]) -> Result<Vec<StoredCopy>>
         }
     }
     Ok(copies)
+}
+
+/// Without `--local`, the `ctr` of containerd 2 can exit 0 before it has written the whole archive, or any of it.
+/// That of 1.7 is local unasked, and that of 1.6 refuses the flag.
+fn export(version: &str, namespace: &str, name: &str) -> Command {
+    let local = release_of(version).is_none_or(|release| release.major >= 2).then_some("--local");
+    Command::of(["ctr", "-n", namespace, "images", "export"]).args(local).args(["-", name])
 }
 
 /// Whether the manifest came from this very repository. One label lists all of a registry's, with commas between.
@@ -50,6 +58,15 @@ fn is_pulled(name: &str, labels: &Labels) -> bool {
 
 #[cfg(test)]
 mod tests {
+    #[rstest::rstest]
+    #[case("1.6.21", "ctr -n k8s.io images export - app")]
+    #[case("v1.7.3-k3s1", "ctr -n k8s.io images export - app")]
+    #[case("v2.0.0-k3s1", "ctr -n k8s.io images export --local - app")]
+    #[case("2.3.4+unknown", "ctr -n k8s.io images export --local - app")]
+    fn an_export_is_never_left_to_the_transfer_service(#[case] version: &str, #[case] line: &str) {
+        assert_eq!(super::export(version, "k8s.io", "app").to_string(), line);
+    }
+
     #[rstest::rstest]
     #[case("docker.io/library/db:16", true)]
     #[case("docker.io/team/db:16", true)]
