@@ -30,8 +30,8 @@ fn every_cause_is_named_and_mended() {
     let runtime = std::env::var("LOADPROOF_TEST_RUNTIME").unwrap_or("podman".to_owned());
     in_lab(&[&runtime], "every_cause_is_named_and_mended", async {
         let (started, _images) = (Instant::now(), HostImages);
-        let (kind, k3d) = tokio::join!(Cluster::kind(1, &[("HTTPS_PROXY", DEAD_PROXY)]), Cluster::k3d());
-        let (kind, k3d) = (kind?, k3d?);
+        // One after the other, as kind's commands on podman can end the log stream that k3d's boot follows.
+        let (k3d, kind) = (Cluster::k3d().await?, Cluster::kind(1, &[("HTTPS_PROXY", DEAD_PROXY)]).await?);
         println!("{:.0?}: the clusters are up", started.elapsed());
         let (site, k3d_site) = tokio::try_join!(Site::kind(&kind, "worker"), Site::k3d(&k3d))?;
 

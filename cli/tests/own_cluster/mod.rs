@@ -212,7 +212,8 @@ impl Cluster {
         Command::of(["k3d", "cluster", "create", &name, "--image", &env::var("LOADPROOF_K3D_NODE")?, "--no-lb"])
             .args(["--network", &name, "--api-port", &address])
             .args(["--timeout", "240s", "--kubeconfig-update-default=false"])
-            // A full disk on this machine must not take the test's images.
+            // A full disk on this machine must not take the test's images, nor have the node refuse its pods.
+            .args(["--k3s-arg", "--kubelet-arg=eviction-hard=nodefs.available<1Mi@server:*;agent:*"])
             .args(["--k3s-arg", "--kubelet-arg=minimum-image-ttl-duration=1h@server:*;agent:*"])
             .args(flags)
             .deadline(Duration::from_secs(300))

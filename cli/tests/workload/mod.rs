@@ -231,9 +231,10 @@ impl Site {
     }
 
     async fn has_been_tried(&self, workload: &Workload) -> Result<()> {
-        let status = self.only_pod(workload).await?.status.and_then(|status| status.container_statuses?.pop());
-        let status = status.context("no container status")?;
-        ensure!((workload.has_been_tried)(&status), "{:?}", status.state);
+        let pod = self.only_pod(workload).await?.status.unwrap_or_default();
+        let status = pod.container_statuses.iter().flatten().last();
+        let status = status.with_context(|| format!("no container status: {}", json!(pod)))?;
+        ensure!((workload.has_been_tried)(status), "{:?}", status.state);
         Ok(())
     }
 
