@@ -8,7 +8,7 @@ use crate::verify::Question;
 
 const APP: &str = "example.test/app:v1";
 const LOAD: &str = "loadproof load --cluster dev example.test/app:v1";
-const COPY: &str = "docker exec one ctr -n k8s.io images export - example.test/app:v1 \
+const COPY: &str = "docker exec one ctr -n k8s.io images export --local - example.test/app:v1 \
     | loadproof load --cluster dev --nodes=two --archive -";
 
 fn built() -> Mock {

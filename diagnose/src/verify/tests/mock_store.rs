@@ -55,6 +55,7 @@ impl Exchange for MockStore {
             }
             "Snapshots/List" => Vec::new(),
             "Namespaces/List" => NamedList { all: vec!["k8s.io".into()] }.encode_to_vec(),
+            "RuntimeService/Version" => Version { runtime_version: "v2.3.4".into() }.encode_to_vec(),
             "ImageService/ListImages" => ListedImages { all: self.listed.values().cloned().collect() }.encode_to_vec(),
             "ImageService/ImageFsInfo" => FileSystems { all: vec![FileSystem::default()] }.encode_to_vec(),
             "ImageService/ImageStatus" => {
